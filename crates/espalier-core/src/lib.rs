@@ -1,0 +1,21 @@
+//! What Espalier decides, apart from how it acts: tasks, plans, the reconciler, outcomes, receipts
+//! and events. Nothing here reads a disk, a clock or a source of randomness.
+
+pub mod event;
+pub mod globs;
+pub mod names;
+pub mod outcome;
+pub mod plan;
+pub mod progress;
+pub mod receipt;
+pub mod reconciler;
+pub mod secrets;
+pub mod task;
+pub mod text;
+pub mod usage;
+pub mod version;
+
+/// Fields at their default are left out of stored JSON, so a new field changes no existing hash.
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,212 @@
+//! Plans and `espalier.yaml`, read strictly: every fault is reported in one pass.
+
+mod draft;
+mod fault;
+mod graph;
+pub mod schema;
+mod values;
+mod yaml;
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use self::draft::Draft;
+pub use self::fault::Fault;
+use self::fault::{Faults, Place};
+use self::values::{Keys, Reader};
+use self::yaml::Node;
+use crate::task::Task;
+use crate::usage::Budget;
+use crate::version::Identity;
+
+pub const LARGEST_FILE: u64 = 64 << 20;
+pub const MOST_TASKS: usize = 100_000;
+const LONGEST_ID: usize = 200;
+
+/// Each built-in agent and its vendor, in the order in which a default is looked for.
+pub const BUILT_IN_AGENTS: [(&str, &str); 2] = [("claude", "anthropic"), ("codex", "openai")];
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Plan {
+    pub goal: Option<String>,
+    /// Each task follows its needs.
+    pub tasks: Vec<Arc<Task>>,
+    pub agents: BTreeMap<String, AgentSpec>,
+    pub jobs: Option<usize>,
+    pub budget: Option<Budget>,
+    pub notify: Option<String>,
+}
+
+/// An agent that the user defines.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AgentSpec {
+    pub vendor: String,
+    pub command: String,
+}
+
+pub struct File {
+    /// How faults name the file.
+    pub name: String,
+    /// What its relative paths start from.
+    pub folder: PathBuf,
+    pub text: String,
+}
+
+impl File {
+    fn body(&self) -> &str {
+        self.text.trim_start_matches('\u{feff}')
+    }
+}
+
+/// A holdout folder's real path and digest, or a fault and its fix.
+pub type Inspection = Result<(PathBuf, String), (String, String)>;
+
+/// What reading a plan needs to know of the machine.
+pub struct Host {
+    pub home: Option<PathBuf>,
+    pub default_agent: String,
+    pub inspect_holdout: Box<dyn Fn(&Path) -> Inspection>,
+}
+
+/// Reads `plan` over the repository's `settings`.
+pub fn read(plan: &File, settings: Option<&File>, host: &Host) -> Result<Plan, Vec<Fault>> {
+    read_files(Some(plan), settings, host)
+}
+
+/// Reads `espalier.yaml` by itself, as a plan with no tasks.
+pub fn read_settings(settings: &File, host: &Host) -> Result<Plan, Vec<Fault>> {
+    read_files(None, Some(settings), host)
+}
+
+fn read_files(plan_file: Option<&File>, settings: Option<&File>, host: &Host) -> Result<Plan, Vec<Fault>> {
+    let files: Vec<&File> = settings.into_iter().chain(plan_file).collect();
+    let plan_at = plan_file.map(|_| files.len() - 1);
+    let mut reader = Reader { faults: Faults::default(), files: &files, host };
+    let roots: Vec<_> =
+        files.iter().enumerate().map(|(at, file)| yaml::parse(at, file.body(), &mut reader.faults)).collect();
+    let mut layers = Vec::new();
+    for (at, root) in roots.iter().enumerate() {
+        match root {
+            Some(root) if Some(at) == plan_at => layers.extend(reader.keys(root, "the plan", &schema::plan_keys())),
+            Some(root) => layers.extend(reader.keys(root, "espalier.yaml", &schema::settings_keys())),
+            None => {}
+        }
+    }
+
+    let mut plan = Plan::default();
+    layers.iter().for_each(|layer| read_top_level(&mut reader, layer, &mut plan));
+    let mut defaults = Draft::default();
+    for node in layers.iter().filter_map(|layer| layer.get("defaults")).filter(|node| !node.is_null()) {
+        match node.is_false() {
+            true => defaults = Draft::default(),
+            false => defaults.overlay(&mut reader, &plan.agents, node, "`defaults`"),
+        }
+    }
+    let drafts = match (layers.last().and_then(|layer| layer.get("tasks")), plan_at) {
+        (Some(tasks), _) => read_tasks(&mut reader, &plan, &defaults, tasks).unwrap_or_default(),
+        (None, Some(at)) if reader.faults.is_empty() => no_tasks(&mut reader, Place::start_of(at)).unwrap_or_default(),
+        _ => Vec::new(),
+    };
+    let tasks = graph::link(drafts, &mut reader.faults);
+    if !reader.faults.is_empty() {
+        return Err(reader.faults.locate(&files));
+    }
+    plan.tasks = with_identities(tasks, &plan.agents);
+    Ok(plan)
+}
+
+fn read_top_level(reader: &mut Reader, layer: &Keys, plan: &mut Plan) {
+    for pair in layer.pairs() {
+        let (key, value) = (pair.key.as_str(), Some(&pair.value).filter(|value| !value.is_false()));
+        match key {
+            "goal" => plan.goal = value.and_then(|value| reader.text(value, key)),
+            "jobs" => {
+                plan.jobs =
+                    value.and_then(|value| reader.whole(value, key, schema::MOST_JOBS.into())).map(|jobs| jobs as usize)
+            }
+            "budget" => plan.budget = value.and_then(|value| reader.budget(value, Budget::RUN)),
+            "notify" => plan.notify = value.and_then(|value| reader.command(value, key)),
+            "agents" => {
+                for agent in value.and_then(|value| reader.map(value, "`agents`")).unwrap_or_default() {
+                    if agent.key.contains(':') {
+                        reader.fault::<()>(
+                            agent.place,
+                            "an agent's name cannot hold `:`",
+                            "rename it; `:` introduces a model",
+                        );
+                    }
+                    plan.agents.insert(agent.key.clone(), read_agent(reader, &agent.key, &agent.value));
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+/// A faulty agent is still returned, so that the tasks that use it are not reported as well.
+fn read_agent(reader: &mut Reader, name: &str, node: &Node) -> AgentSpec {
+    let keys = reader.keys(node, &format!("agent `{name}`"), &["vendor", "command"]);
+    let mut value = |key: &str| {
+        let node = reader.required(keys.as_ref()?, key, node, "`{vendor: acme, command: ./my-agent}`")?;
+        reader.command(node, key)
+    };
+    let vendor = value("vendor").unwrap_or_else(|| name.to_owned()).trim().to_lowercase();
+    // `vendor: claude` means Anthropic, and must not pass for another vendor.
+    let maker = BUILT_IN_AGENTS.iter().find(|(built_in, _)| *built_in == vendor);
+    AgentSpec {
+        vendor: maker.map_or(vendor, |(_, maker)| maker.to_string()),
+        command: value("command").unwrap_or_default(),
+    }
+}
+
+fn read_tasks(reader: &mut Reader, plan: &Plan, defaults: &Draft, node: &Node) -> Option<Vec<Draft>> {
+    let pairs = if node.is_null() { &[] } else { reader.map(node, "`tasks`")? };
+    if pairs.is_empty() {
+        return no_tasks(reader, node.place);
+    }
+    if pairs.len() > MOST_TASKS {
+        return reader.fault(
+            node.place,
+            format!("a plan may have at most {MOST_TASKS} tasks"),
+            "split it into several plans",
+        );
+    }
+    let read = |pair: &yaml::Pair| {
+        let id = &pair.key;
+        if id.trim().is_empty() || id.len() > LONGEST_ID || id.contains(char::is_control) {
+            let fix = format!("use one line of up to {LONGEST_ID} bytes, such as `export-csv`");
+            reader.fault::<()>(pair.place, "this cannot be a task's id", fix);
+        }
+        let mut draft = defaults.clone();
+        draft.place = pair.place;
+        draft.task.id = id.clone();
+        // `defaults: {needs: [first]}` cannot mean `first` itself.
+        draft.needs.retain(|need| need.text != *id);
+        if !pair.value.is_null() {
+            draft.overlay(reader, &plan.agents, &pair.value, &format!("task `{id}`"));
+        }
+        draft.finish(reader, &plan.agents);
+        draft
+    };
+    Some(pairs.iter().map(read).collect())
+}
+
+fn no_tasks(reader: &mut Reader, place: Place) -> Option<Vec<Draft>> {
+    reader.fault(place, "the plan has no tasks", "add `tasks:`, and under it an id with a `prompt` and an `oracle`")
+}
+
+fn with_identities(tasks: Vec<Task>, agents: &BTreeMap<String, AgentSpec>) -> Vec<Arc<Task>> {
+    let mut versions: HashMap<String, String> = HashMap::with_capacity(tasks.len());
+    let identify = |mut task: Task| {
+        let needs: Vec<_> = task.needs.iter().filter_map(|need| versions.get(need)).map(String::as_str).collect();
+        let definitions: Vec<_> = task.agents().map(|choice| agents.get(&choice.name)).collect();
+        task.identity = Identity::of(&task, &needs, &definitions);
+        versions.insert(task.id.clone(), task.identity.version.clone());
+        Arc::new(task)
+    };
+    tasks.into_iter().map(identify).collect()
+}

@@ -1,0 +1,184 @@
+//! YAML as a tree that remembers where each value stood. Scalars stay text, so `1.10` and `no` are
+//! what the user typed.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+use granit_parser::{Event, Parser, ScalarStyle, Span};
+
+use super::fault::{Faults, Place};
+
+pub const DEEPEST: usize = 32;
+/// Limits on a file with its aliases written out.
+pub const MOST_VALUES: usize = 5_000_000;
+pub const MOST_TEXT: usize = 256 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub place: Place,
+    pub value: Rc<Value>,
+}
+
+#[derive(Debug)]
+pub enum Value {
+    Scalar { text: String, quoted: bool },
+    List(Vec<Node>),
+    Map(Vec<Pair>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Pair {
+    pub key: String,
+    pub place: Place,
+    pub value: Node,
+}
+
+impl Node {
+    fn unquoted(&self) -> Option<&str> {
+        match &*self.value {
+            Value::Scalar { text, quoted: false } => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self.unquoted(), Some("" | "~" | "null" | "Null" | "NULL"))
+    }
+
+    pub fn is_false(&self) -> bool {
+        matches!(self.unquoted(), Some("false" | "False" | "FALSE"))
+    }
+
+    pub fn is_true(&self) -> bool {
+        matches!(self.unquoted(), Some("true" | "True" | "TRUE"))
+    }
+}
+
+/// How much there is of a value once its aliases are written out.
+#[derive(Clone, Copy, Default)]
+struct Weight {
+    values: usize,
+    text: usize,
+}
+
+struct Open {
+    place: Place,
+    anchor: usize,
+    is_map: bool,
+    items: Vec<Node>,
+    weight_before: Weight,
+}
+
+/// The document in `text`, or `None` if there is none or it cannot be read.
+pub fn parse(file: usize, text: &str, faults: &mut Faults) -> Option<Node> {
+    let mut open: Vec<Open> = Vec::new();
+    let mut anchors: HashMap<usize, (Node, Weight)> = HashMap::new();
+    let mut weight = Weight::default();
+    let mut root: Option<Node> = None;
+    for step in Parser::new_from_str(text) {
+        let (event, span) = match step {
+            Ok(step) => step,
+            Err(error) => {
+                let place = Place::of(file, &Span::empty(*error.marker()));
+                let fix = "check the indentation, and quote any value that holds `: ` or starts with a symbol";
+                return faults.add(place, format!("this is not valid YAML: {}", error.info()), fix);
+            }
+        };
+        let place = Place::of(file, &span);
+        if event.tag().is_some_and(|tag| !tag.is_yaml_core_schema()) {
+            let fix = "put the whole value in quotes, as in \"! grep -q TODO notes.txt\"";
+            faults.add::<()>(place, "YAML reads a leading `!` as a tag, and would drop it", fix);
+        }
+        let mut before = weight;
+        let (node, anchor) = match event {
+            Event::Scalar { value, style, anchor_id, tag, .. } => {
+                weight.text += value.len();
+                let scalar = Value::Scalar {
+                    text: value.into_owned(),
+                    quoted: !matches!(style, ScalarStyle::Plain { .. }) || tag.is_some(),
+                };
+                (Node { place, value: Rc::new(scalar) }, anchor_id)
+            }
+            Event::Alias { anchor_id, .. } => {
+                let Some((node, more)) = anchors.get(&anchor_id) else {
+                    return faults.add(place, "this alias is inside the value that it names", "write the value out");
+                };
+                weight = Weight { values: weight.values + more.values, text: weight.text + more.text };
+                (Node { place, value: node.value.clone() }, 0)
+            }
+            Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
+                if open.len() == DEEPEST {
+                    return faults.add(place, format!("this is nested more than {DEEPEST} deep"), "flatten it");
+                }
+                let is_map = matches!(event, Event::MappingStart { .. });
+                open.push(Open { place, anchor: anchor_id, is_map, items: Vec::new(), weight_before: weight });
+                continue;
+            }
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
+                let done = open.pop()?;
+                before = done.weight_before;
+                let value = if done.is_map { Value::Map(pairs(&done.items, faults)) } else { Value::List(done.items) };
+                (Node { place: done.place, value: Rc::new(value) }, done.anchor)
+            }
+            _ => continue,
+        };
+        weight.values += 1;
+        if weight.values > MOST_VALUES || weight.text > MOST_TEXT {
+            let limits = format!("{MOST_VALUES} values or {} MB", MOST_TEXT >> 20);
+            return faults.add(
+                place,
+                format!("with its aliases written out, this file exceeds {limits}"),
+                "share keys through `defaults`",
+            );
+        }
+        if anchor != 0 {
+            let own = Weight { values: weight.values - before.values, text: weight.text - before.text };
+            anchors.insert(anchor, (node.clone(), own));
+        }
+        match open.last_mut() {
+            Some(parent) => parent.items.push(node),
+            None if node.is_null() => {}
+            None if root.is_some() => {
+                return faults.add(node.place, "a second YAML document starts here", "remove the `---` line");
+            }
+            None => root = Some(node),
+        }
+    }
+    root
+}
+
+/// Pairs up keys and values, applies `<<`, and reports keys that are given twice.
+fn pairs(items: &[Node], faults: &mut Faults) -> Vec<Pair> {
+    let mut own: Vec<Pair> = Vec::new();
+    let mut merged = Vec::new();
+    let mut seen = HashSet::new();
+    for [key, value] in items.as_chunks().0 {
+        match &*key.value {
+            Value::Scalar { text, quoted: false } if text == "<<" => match &*value.value {
+                Value::List(maps) => merged.extend(maps),
+                _ => merged.push(value),
+            },
+            Value::Scalar { text, .. } if seen.insert(text) => {
+                own.push(Pair { key: text.clone(), place: key.place, value: value.clone() });
+            }
+            Value::Scalar { text, .. } => {
+                faults.add::<()>(key.place, format!("`{text}` is given twice"), "remove or rename one of them");
+            }
+            _ => {
+                faults.add::<()>(
+                    key.place,
+                    "a key must be text",
+                    "put the whole value in quotes if it starts with `{` or `[`",
+                );
+            }
+        }
+    }
+    for node in merged {
+        if let Value::Map(more) = &*node.value {
+            own.extend(more.iter().filter(|pair| seen.insert(&pair.key)).cloned());
+        } else {
+            faults.add::<()>(node.place, "`<<` merges maps, and this is not one", "name an anchor that is on a map");
+        }
+    }
+    own
+}

@@ -1,0 +1,111 @@
+//! The rules for one task: what an outcome or a retry does to its attempts and its money.
+
+use std::sync::Arc;
+
+use super::queue::{Claims, Rank};
+use crate::outcome::{Cause, Failure, Outcome, Reason, Verdict};
+use crate::progress::{Progress, Proposal, State};
+use crate::task::Task;
+use crate::usage::{Budget, Usage};
+
+pub struct Node {
+    pub task: Arc<Task>,
+    pub progress: Progress,
+    pub wanted: bool,
+    pub rank: Rank,
+    pub unmet: usize,
+    pub dependents: Vec<usize>,
+    /// The provider whose outage last stopped it, which may be its auditor's.
+    pub waits_for: Option<String>,
+}
+
+impl Node {
+    pub fn claims(&self) -> Claims {
+        let builder = self.task.agent_for(self.progress.attempts + 1).filter(|_| self.progress.proposal.is_none());
+        let vendor = self.waits_for.clone().or_else(|| builder.map(|agent| agent.vendor.clone()));
+        Claims { vendor, locks: self.task.policy.locks.clone() }
+    }
+
+    /// What the task's agents may spend, in a run that has `spent` some of its budget.
+    pub fn allowance(&self, run: Budget, spent: Usage) -> Result<Budget, Failure> {
+        let (own, used) = (self.task.policy.budget, self.progress.usage.since(self.progress.grant.usage_before));
+        let own_left = own.left_after(used).ok_or_else(|| {
+            let message =
+                format!("The task has used {used}, and its budget is {own}. Raise its `budget`, or retry it.");
+            Failure::of_plan(Reason::Budget, message)
+        })?;
+        let run_left = run.left_after(spent).ok_or_else(|| {
+            let message =
+                format!("The run has used {spent}, and its budget is {run}. Run the plan again to spend more.");
+            Failure::of_plan(Reason::Budget, message)
+        })?;
+        Ok(own_left.least(run_left))
+    }
+
+    /// Takes in an outcome. Returns the settled state, or `Waiting` to go again.
+    pub fn absorb(&mut self, outcome: Outcome) -> State {
+        let progress = &mut self.progress;
+        progress.usage += outcome.usage;
+        progress.commit = outcome.commit.clone().or(progress.commit.take());
+        if !outcome.evidence.is_empty() {
+            progress.evidence = outcome.evidence;
+        }
+        self.waits_for = None;
+        let (failure, is_new_work) = match outcome.verdict {
+            Verdict::Verified => {
+                progress.attempts += 1;
+                (progress.failure, progress.feedback, progress.conversation, progress.proposal) =
+                    (None, None, None, None);
+                // The receipt holds it from here on.
+                progress.evidence = Vec::new();
+                return State::Verified;
+            }
+            Verdict::Unavailable { vendor, outage } => {
+                progress.failure = Some(Failure::new(Cause::Provider, outage.reason, outage.message));
+                self.waits_for = Some(vendor);
+                return State::Waiting;
+            }
+            Verdict::Interrupted => {
+                let message = "The run was stopped. The work so far is kept, and the next run continues from it.";
+                progress.failure = Some(Failure::new(Cause::Operator, Reason::Interrupted, message));
+                return State::Waiting;
+            }
+            Verdict::Failed(failure) => (failure, true),
+            Verdict::FailedAgain(failure) => (failure, false),
+        };
+        let failure = progress.failure.insert(failure);
+        if failure.cause != Cause::Work {
+            if failure.reason == Reason::AgentBlocked {
+                progress.conversation = None;
+            }
+            return State::Blocked;
+        }
+        progress.feedback = Some(failure.for_builder());
+        progress.judged = outcome.commit;
+        progress.grant.used = true;
+        progress.conversation = None;
+        if is_new_work {
+            progress.attempts += 1;
+            progress.grant.doubtful_failures += u32::from(failure.doubtful);
+        }
+        // An operator's proposal is judged and nothing more: no agent follows it unasked.
+        let was_proposal = progress.proposal.take().is_some();
+        if was_proposal || !progress.has_attempts_left(&self.task) { State::Quarantined } else { State::Waiting }
+    }
+
+    pub fn retry(&mut self, note: Option<String>, allow: &[String], from: Option<String>) {
+        let progress = &mut self.progress;
+        progress.renew();
+        if note.is_some() {
+            // A resumed conversation would never be told.
+            progress.conversation = None;
+            progress.note = note;
+        }
+        progress.allow.extend_from_slice(allow);
+        progress.allow.sort();
+        progress.allow.dedup();
+        progress.proposal = from.map(Proposal::Commit).or((!allow.is_empty()).then_some(Proposal::LastTree));
+        self.waits_for = None;
+        self.wanted = true;
+    }
+}
