@@ -1,0 +1,147 @@
+//! Output that is bounded in size and free of known secrets.
+
+use std::collections::VecDeque;
+use std::io::Write;
+
+use aho_corasick::{AhoCorasick, MatchKind};
+
+const MASK: &[u8] = b"[redacted]";
+
+/// How much of the start and of the end of one section is kept.
+const HEAD: usize = 8 << 20;
+const TAIL: usize = 128 << 10;
+
+#[derive(Clone, Default)]
+pub struct Redactor(Option<AhoCorasick>);
+
+impl Redactor {
+    pub fn new<S: AsRef<str>>(secrets: impl IntoIterator<Item = S>) -> Self {
+        // Agents print JSON, in which a secret may be spelt with escapes.
+        let spellings = |secret: S| [secret.as_ref().to_owned(), secret.as_ref().escape_default().to_string()];
+        let secrets: Vec<_> = secrets.into_iter().flat_map(spellings).filter(|secret| !secret.is_empty()).collect();
+        let search = || AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&secrets).ok();
+        Self(if secrets.is_empty() { None } else { search() })
+    }
+
+    pub fn text(&self, text: &str) -> String {
+        let mut clean = Vec::with_capacity(text.len());
+        self.pass(text.as_bytes(), text.len(), |part| clean.extend_from_slice(part));
+        String::from_utf8_lossy(&clean).into_owned()
+    }
+
+    /// The most bytes that could be the start of a secret without being all of it.
+    fn overlap(&self) -> usize {
+        self.0.as_ref().map_or(0, |search| search.max_pattern_len() - 1)
+    }
+
+    /// Emits `bytes` up to `limit`, or past it to the end of a secret. Returns how far it went.
+    fn pass(&self, bytes: &[u8], limit: usize, mut emit: impl FnMut(&[u8])) -> usize {
+        let mut done = 0;
+        for found in self.0.iter().flat_map(|search| search.find_iter(bytes)).take_while(|found| found.start() < limit)
+        {
+            emit(&bytes[done..found.start()]);
+            emit(MASK);
+            done = found.end();
+        }
+        emit(&bytes[done..limit.max(done)]);
+        limit.max(done)
+    }
+}
+
+/// The last bytes of a stream.
+pub struct Tail {
+    bytes: VecDeque<u8>,
+    most: usize,
+    dropped: u64,
+}
+
+impl Tail {
+    pub fn new(most: usize) -> Self {
+        Self { bytes: VecDeque::new(), most, dropped: 0 }
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.bytes.extend(bytes);
+        let excess = self.bytes.len().saturating_sub(self.most);
+        self.bytes.drain(..excess);
+        self.dropped += excess as u64;
+    }
+
+    pub fn text(&self) -> String {
+        let (front, back) = self.bytes.as_slices();
+        String::from_utf8_lossy(&[front, back].concat()).into_owned()
+    }
+}
+
+/// A transcript in sections, one for each command. A long section keeps its start and its end.
+/// A log that cannot be written never fails the work that it describes.
+pub struct Log {
+    file: Box<dyn Write + Send>,
+    redactor: Redactor,
+    /// Held back because a secret may go on in the next write.
+    pending: Vec<u8>,
+    written: usize,
+    overflow: Tail,
+    recent: Tail,
+}
+
+impl Log {
+    pub fn new(file: impl Write + Send + 'static, redactor: Redactor) -> Self {
+        Self {
+            file: Box::new(file),
+            redactor,
+            pending: Vec::new(),
+            written: 0,
+            overflow: Tail::new(TAIL),
+            recent: Tail::new(TAIL),
+        }
+    }
+
+    pub fn redactor(&self) -> &Redactor {
+        &self.redactor
+    }
+
+    /// Writes one line of Espalier's own, between sections.
+    pub fn heading(&mut self, text: &str) {
+        self.end_section();
+        _ = self.file.write_all(format!("── {}\n", self.redactor.text(text)).as_bytes());
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) {
+        self.pending.extend_from_slice(bytes);
+        self.release(self.redactor.overlap());
+    }
+
+    /// Ends the section, and returns the last of what was written in it.
+    pub fn end_section(&mut self) -> String {
+        self.release(0);
+        let overflow = std::mem::replace(&mut self.overflow, Tail::new(TAIL));
+        if overflow.dropped > 0 {
+            _ = writeln!(self.file, "\n[{} bytes left out]", overflow.dropped);
+        }
+        _ = self.file.write_all(overflow.text().as_bytes());
+        let recent = std::mem::replace(&mut self.recent, Tail::new(TAIL)).text();
+        if !recent.is_empty() && !recent.ends_with('\n') {
+            _ = self.file.write_all(b"\n");
+        }
+        self.written = 0;
+        recent
+    }
+
+    fn release(&mut self, hold_back: usize) {
+        let done = self.redactor.pass(&self.pending, self.pending.len().saturating_sub(hold_back), |part| {
+            let (head, rest) = part.split_at(part.len().min(HEAD - self.written));
+            _ = self.file.write_all(head);
+            self.written += head.len();
+            self.overflow.push(rest);
+            self.recent.push(part);
+        });
+        self.pending.drain(..done);
+    }
+}
+
+impl Drop for Log {
+    fn drop(&mut self) {
+        self.end_section();
+    }
+}
