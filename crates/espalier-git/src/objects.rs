@@ -1,0 +1,176 @@
+//! Reading and writing objects, and getting them onto the disk before a ref names them.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, Seek};
+use std::path::Path;
+
+use gix::actor::Signature;
+use gix::objs::{Kind, Write, WriteTo};
+
+use crate::repo::lock;
+use crate::{Context, Oid, Repo, Result};
+
+#[derive(Clone, Debug)]
+pub struct Commit {
+    pub id: Oid,
+    pub tree: Oid,
+    pub parents: Vec<Oid>,
+    pub message: String,
+    /// When it was committed, in seconds since 1970.
+    pub time: i64,
+}
+
+/// Who is named on a commit, and its date.
+#[derive(Clone, Copy)]
+pub enum When {
+    /// By the user, now.
+    Now,
+    /// By Espalier at this time, so that the same contents always give the same commit.
+    Fixed(i64),
+}
+
+impl Repo {
+    pub fn empty_tree(&self) -> Oid {
+        Oid::empty_tree(self.0.hash)
+    }
+
+    pub fn has(&self, id: Oid) -> bool {
+        self.gix().has_object(id)
+    }
+
+    pub fn blob(&self, id: Oid) -> Result<Vec<u8>> {
+        Ok(self.gix().find_blob(id).doing(|| format!("read the file {id}"))?.take_data())
+    }
+
+    pub fn size(&self, id: Oid) -> Result<u64> {
+        Ok(self.gix().find_header(id).doing(|| format!("read the object {id}"))?.size())
+    }
+
+    pub fn commit(&self, id: Oid) -> Result<Commit> {
+        let reading = || format!("read the commit {id}");
+        let gix = self.gix();
+        let object = gix.find_commit(id).doing(reading)?;
+        let commit = object.decode().doing(reading)?;
+        let time = commit.time().map_or(0, |time| time.seconds);
+        Ok(Commit {
+            id,
+            tree: commit.tree(),
+            parents: commit.parents().collect(),
+            message: commit.message.to_string(),
+            time,
+        })
+    }
+
+    /// The commit that a revision names, if it names one.
+    pub fn resolve(&self, revision: &str) -> Option<Oid> {
+        Some(self.gix().rev_parse_single(revision).ok()?.object().ok()?.peel_to_commit().ok()?.id)
+    }
+
+    pub fn write_blob(&self, bytes: &[u8]) -> Result<Oid> {
+        self.write(Kind::Blob, bytes)
+    }
+
+    /// No hook runs and nothing is signed, so this never waits.
+    pub fn write_commit(&self, tree: Oid, parents: &[Oid], message: &str, when: When) -> Result<Oid> {
+        // Git takes the empty tree for granted, but `git fsck` does not.
+        if tree.is_empty_tree() {
+            self.write(Kind::Tree, &[])?;
+        }
+        let author = self.signature(when);
+        let (parents, message) = (parents.into(), message.into());
+        self.write_object(&gix::objs::Commit {
+            tree,
+            parents,
+            committer: author.clone(),
+            author,
+            encoding: None,
+            message,
+            extra_headers: Vec::new(),
+        })
+    }
+
+    pub(crate) fn signature(&self, when: When) -> Signature {
+        let ours = |time| Signature { name: "Espalier".into(), email: "espalier@localhost".into(), time };
+        match when {
+            When::Fixed(seconds) => ours(gix::date::Time::new(seconds, 0)),
+            When::Now => {
+                let time = gix::date::Time::now_local_or_utc();
+                let gix = self.gix();
+                let user = gix.committer().and_then(Result::ok);
+                user.map_or_else(
+                    || ours(time),
+                    |user| Signature { name: user.name.into(), email: user.email.into(), time },
+                )
+            }
+        }
+    }
+
+    pub(crate) fn write_object(&self, object: &dyn WriteTo) -> Result<Oid> {
+        let mut bytes = Vec::new();
+        object.write_to(&mut bytes).doing(|| format!("encode a {}", object.kind()))?;
+        self.write(object.kind(), &bytes)
+    }
+
+    pub(crate) fn write(&self, kind: Kind, bytes: &[u8]) -> Result<Oid> {
+        let id = gix::objs::compute_hash(self.0.hash, kind, bytes).doing(|| format!("hash a {kind}"))?;
+        self.store(id, |gix| gix.objects.write_buf_with_known_id(kind, bytes, id))
+    }
+
+    /// Stores a file as it is, without holding it in memory.
+    pub(crate) fn write_file(&self, file: &File, size: u64) -> Result<Oid> {
+        let (mut progress, never) = (gix::utils::progress::Discard, false.into());
+        let id = gix::objs::compute_stream_hash(self.0.hash, Kind::Blob, &mut &*file, size, &mut progress, &never)
+            .doing(|| "hash a file")?;
+        self.store(id, |gix| {
+            (&mut &*file).rewind().map_err(gix::Error::from_error)?;
+            gix.objects.write_stream_with_known_id(Kind::Blob, size, &mut &*file, id)
+        })
+    }
+
+    fn store(&self, id: Oid, write: impl Fn(&gix::Repository) -> gix::Result<Oid>) -> Result<Oid> {
+        let gix = self.gix();
+        // A power cut can leave an empty file where an object was on its way to the disk.
+        let path = self.loose_path(id);
+        match path.metadata() {
+            Ok(found) if found.len() == 0 => _ = std::fs::remove_file(&path),
+            Ok(_) => return Ok(id),
+            Err(_) if !id.is_empty_tree() && gix.objects.exists_without_refresh(&id) => return Ok(id),
+            Err(_) => {}
+        }
+        // `git gc` removes empty object folders, perhaps the very one that this goes into.
+        write(&gix)
+            .or_else(|_| write(&gix))
+            .doing(|| format!("write to {}", self.common_dir().join("objects").display()))?;
+        lock(&self.0.unsynced).push(id);
+        Ok(id)
+    }
+
+    fn loose_path(&self, id: Oid) -> std::path::PathBuf {
+        let hex = id.to_string();
+        self.common_dir().join("objects").join(&hex[..2]).join(&hex[2..])
+    }
+
+    /// Returns once every object written so far, and the file `also`, would survive a power cut.
+    pub(crate) fn sync(&self, also: &Path) -> Result<()> {
+        let _turn = lock(&self.0.syncing);
+        let ids = std::mem::take(&mut *lock(&self.0.unsynced));
+        let mut files: Vec<_> = ids.iter().map(|id| self.loose_path(*id)).collect();
+        let folders: BTreeSet<_> = files.iter().filter_map(|path| Some(path.parent()?.to_owned())).collect();
+        files.push(also.to_owned());
+        let synced = sync_together(&files).and_then(|()| sync_together(&Vec::from_iter(folders)));
+        synced.inspect_err(|_| lock(&self.0.unsynced).extend(ids)).doing(|| "flush new objects to the disk")
+    }
+}
+
+/// Starts all the writes before waiting for any, so that they share one journal commit.
+fn sync_together(paths: &[std::path::PathBuf]) -> io::Result<()> {
+    for batch in paths.chunks(128) {
+        // An object that has gone was packed by `git gc`, which syncs its packs.
+        let files: Vec<_> = batch.iter().filter_map(|path| File::open(path).ok()).collect();
+        #[cfg(target_os = "linux")]
+        files.iter().for_each(|file| _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed));
+        files.iter().try_for_each(rustix::fs::fsync)?;
+    }
+    Ok(())
+}
