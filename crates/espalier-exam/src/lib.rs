@@ -1,0 +1,20 @@
+//! The rules by which gates judge a change: which files are judges and which are tests, what a JUnit
+//! report says, and whether markers or secrets were added. Trees are read through [`Tree`], and
+//! nothing here runs a command or touches a disk.
+
+pub mod audit;
+mod config;
+mod conventions;
+mod judges;
+pub mod junit;
+pub mod output;
+mod reach;
+mod rust;
+pub mod scans;
+mod test_files;
+mod tree;
+
+pub use judges::{Exam, Tampering};
+pub use reach::Reach;
+pub use test_files::{OldTests, Revision, Source};
+pub use tree::{Change, Edit, Kind, Tree};

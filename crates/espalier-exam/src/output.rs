@@ -1,0 +1,58 @@
+//! Reads what a command printed.
+
+/// The identifiers and words in `text` that are long enough to mean something.
+pub fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_')
+        .filter(|word| word.len() >= 4 && !word.starts_with(char::is_numeric))
+}
+
+/// The last number in `text`. A unit may follow it, but digits inside a word (`p95`) are no number.
+/// `Err` holds what was found if it could be read in two ways, as `1,5` can.
+pub fn last_number(text: &str) -> Result<f64, Option<&str>> {
+    let tokens = text.rsplit(|c: char| c.is_whitespace() || "=:;()[]{}\"'$~<>|".contains(c));
+    for token in tokens.filter(|token| !token.contains('\x1b')) {
+        let unsigned = token.trim_start_matches(['-', '+']);
+        if ["nan", "inf", "infinity"].contains(&unsigned.to_lowercase().trim_end_matches([',', '.'])) {
+            return Err(Some(token));
+        }
+        if !unsigned.trim_start_matches('.').starts_with(|c: char| c.is_ascii_digit()) {
+            continue;
+        }
+        let number = token.trim_end_matches(|c: char| !c.is_ascii_digit());
+        let (whole, _) = number.split_once('.').unwrap_or((number, ""));
+        let is_grouped = whole.split(',').skip(1).all(|group| group.len() == 3) && !number[whole.len()..].contains(',');
+        return number
+            .replace([',', '_'], "")
+            .parse()
+            .ok()
+            .filter(|value: &f64| is_grouped && value.is_finite())
+            .ok_or(Some(token));
+    }
+    Err(None)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::last_number;
+
+    #[test]
+    fn the_last_number_is_read_as_people_print_it() {
+        for (text, value) in [
+            ("warming up 3 times\n41\n", 41.0),
+            ("took 12.5ms (p95)\r\n", 12.5),
+            ("size=1,234,567 bytes.", 1_234_567.0),
+            ("{\"loss\": -1.5e-3}", -0.0015),
+            ("coverage: 87%", 87.0),
+        ] {
+            assert_eq!(last_number(text), Ok(value), "{text}");
+        }
+    }
+
+    #[test]
+    fn what_is_no_number_or_could_be_two_is_refused() {
+        assert_eq!(last_number("all good"), Err(None));
+        for text in ["1,5", "3 runs: NaN", "1.2.3", "3/4"] {
+            assert!(matches!(last_number(text), Err(Some(_))), "{text}");
+        }
+    }
+}
