@@ -1,0 +1,226 @@
+//! Codex, run as `codex exec --json`. It reports tokens but no cost, and its errors only as prose.
+
+use std::io;
+use std::path::PathBuf;
+
+use espalier_core::outcome::{Outage, Reason};
+use espalier_core::usage::Usage;
+use espalier_process::{Command, Ending, Stream};
+use jiff::fmt::strtime;
+use jiff::{Timestamp, ToSpan, ZonedDateTime};
+use serde_json::Value;
+
+use crate::stream::{self, Dialect, Heard, refusal};
+use crate::{Agent, End, Env, Footprint, Login, Note, Reply, Role, Turn, on_path, pass_through, user_id, variable};
+
+const SIGN_IN: &str = "Run `codex login`, or set its provider's key, then run the plan again.";
+
+/// Left alone, the CLI waits for a network for ever.
+const MOST_RETRIES: usize = 8;
+
+pub struct Codex;
+
+fn home(env: &Env) -> Option<PathBuf> {
+    variable(env, "CODEX_HOME").or_else(|| Some(variable(env, "HOME")?.join(".codex")))
+}
+
+/// The variables from which the providers in the user's settings take their keys.
+fn provider_variables(env: &Env) -> Vec<String> {
+    let text = home(env).and_then(|home| std::fs::read_to_string(home.join("config.toml")).ok()).unwrap_or_default();
+    let settings: Value = toml::from_str(&text).unwrap_or_default();
+    let providers = settings["model_providers"].as_object().into_iter().flat_map(|providers| providers.values());
+    let names = providers.flat_map(|it| {
+        it["env_http_headers"].as_object().into_iter().flat_map(|it| it.values()).chain([&it["env_key"]])
+    });
+    names.filter_map(Value::as_str).map(str::to_owned).collect()
+}
+
+impl Agent for Codex {
+    fn find(&self, operator: &Env) -> Result<(), String> {
+        on_path("codex", "@openai/codex", operator)
+    }
+
+    fn footprint(&self, operator: &Env) -> Footprint {
+        let mut env = pass_through(
+            operator,
+            &["OPENAI_", "CODEX_HOME", "CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "CODEX_CA_CERTIFICATE"],
+        );
+        env.extend(
+            provider_variables(operator)
+                .iter()
+                .filter_map(|name| Some((name.into(), variable(operator, name)?.into()))),
+        );
+        Footprint {
+            env,
+            state: home(operator).into_iter().collect(),
+            scratch: vec![format!("/tmp/codex-daemon-{}", user_id()).into()],
+        }
+    }
+
+    /// `codex login status` also fails where a provider's key would work, so it can only confirm.
+    fn login(&self, launch: Command) -> Login {
+        let ask = Command { argv: ["codex", "login", "status"].map(Into::into).into(), ..launch };
+        match ask.run(b"", &mut |_: Stream, _: &[u8]| {}).map(|exit| exit.ending) {
+            Ok(Ending::Exited(0)) => Login::SignedIn,
+            _ => Login::Unknown,
+        }
+    }
+
+    fn take_turn(&self, turn: Turn, listener: &mut dyn FnMut(Note)) -> io::Result<Reply> {
+        stream::take_turn::<Events>("codex", &turn, listener)
+    }
+}
+
+#[derive(Default)]
+struct Events {
+    answer: String,
+    errors_in_a_row: usize,
+}
+
+impl Dialect for Events {
+    fn arguments(turn: &Turn, resume: Option<&str>) -> Vec<String> {
+        let folder = turn.launch.dir.to_string_lossy();
+        let mut arguments = vec!["exec".to_owned(), "--json".to_owned(), "--skip-git-repo-check".to_owned()];
+        let mut flag = |name: &str, value: &str| arguments.extend([name.to_owned(), value.to_owned()]);
+        flag("-c", "approval_policy=never");
+        flag("-c", "shell_environment_policy.inherit=all");
+        if turn.confine_itself {
+            flag("--sandbox", "workspace-write");
+            flag("-c", "sandbox_workspace_write.network_access=true");
+            flag("--add-dir", &format!("{folder}/.git"));
+        } else {
+            // Its own sandbox needs to mount file systems, which it cannot do inside Espalier's.
+            flag("--sandbox", "danger-full-access");
+        }
+        turn.model.inspect(|model| flag("--model", model));
+        if turn.role == Role::Audit {
+            flag("-c", "project_doc_max_bytes=0");
+            flag("-c", &format!("projects={{{}={{trust_level=\"untrusted\"}}}}", Value::from(&*folder)));
+            flag("--disable", "hooks");
+            arguments.push("--ignore-rules".to_owned());
+        }
+        arguments.extend(resume.into_iter().flat_map(|id| ["resume", id]).chain(["-"]).map(str::to_owned));
+        arguments
+    }
+
+    fn event(&mut self, event: &Value, heard: &mut Heard) {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        match event["type"].as_str().unwrap_or_default() {
+            "thread.started" => heard.conversation(&text(&event["thread_id"])),
+            kind @ ("item.started" | "item.completed") => self.item(&event["item"], kind == "item.completed", heard),
+            "error" => {
+                let said = text(&event["message"]);
+                heard.act(&said);
+                self.errors_in_a_row += 1;
+                if let End::Unavailable(outage) = failure(&said, &ZonedDateTime::now()) {
+                    heard.trouble = Some(outage);
+                    heard.hopeless = self.errors_in_a_row >= MOST_RETRIES;
+                }
+            }
+            "turn.failed" => heard.end = Some(failure(&text(&event["error"]["message"]), &ZonedDateTime::now())),
+            "turn.completed" => {
+                let count = |key: &str| event["usage"][key].as_u64().unwrap_or_default();
+                let cached_tokens = count("cached_input_tokens");
+                let total = Usage {
+                    input_tokens: count("input_tokens").saturating_sub(cached_tokens),
+                    cached_tokens,
+                    output_tokens: count("output_tokens"),
+                    ..Usage::default()
+                };
+                let total = Usage { unpriced_tokens: total.tokens(), ..total };
+                heard.usage = total.since(std::mem::replace(&mut heard.reported, total));
+                heard.end = Some(End::Finished(std::mem::take(&mut self.answer)));
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Events {
+    fn item(&mut self, item: &Value, is_complete: bool, heard: &mut Heard) {
+        let text = |key: &str| item[key].as_str().unwrap_or_default();
+        let is_tool = matches!(text("type"), "command_execution" | "mcp_tool_call");
+        match (text("type"), is_complete) {
+            // A warning from the CLI itself, not from the model.
+            ("error", _) => return heard.say(text("message")),
+            ("agent_message", true) => {
+                heard.say(text("text"));
+                self.answer = text("text").to_owned();
+            }
+            ("command_execution", false) => heard.act(text("command")),
+            ("command_execution", true) => heard.tool_output(text("aggregated_output")),
+            ("mcp_tool_call", false) => heard.act(&format!("{} {}", text("server"), text("tool"))),
+            ("file_change", true) => {
+                for change in item["changes"].as_array().into_iter().flatten() {
+                    heard.act(&format!(
+                        "{} {}",
+                        change["kind"].as_str().unwrap_or("edit"),
+                        change["path"].as_str().unwrap_or_default()
+                    ));
+                }
+            }
+            _ => {}
+        }
+        heard.tools_running =
+            heard.tools_running.saturating_add_signed(isize::from(is_tool) * if is_complete { -1 } else { 1 });
+        heard.progress();
+        self.errors_in_a_row = 0;
+    }
+}
+
+/// What one of the CLI's own error messages means.
+fn failure(said: &str, now: &ZonedDateTime) -> End {
+    const MEANINGS: [(&str, Option<u64>); 12] = [
+        ("Missing environment variable", Some(401)),
+        ("log out and sign in again", Some(401)),
+        ("Quota exceeded", Some(402)),
+        ("at capacity", Some(503)),
+        ("high demand", Some(503)),
+        ("Rate limit", Some(429)),
+        ("context window", Some(400)),
+        ("invalid_request_error", Some(400)),
+        ("not supported", Some(400)),
+        ("waiting for network", None),
+        ("stream disconnected", None),
+        ("error sending request", None),
+    ];
+    if said.contains("hit your usage limit") {
+        let message = format!("`codex` has reached its usage limit: {said}");
+        return End::Unavailable(Outage { reason: Reason::UsageLimit, message, resets_at: reset_time(said, now) });
+    }
+    let stated =
+        said.split("status").skip(1).find_map(|rest| rest.trim_start_matches([':', ' ', '"']).get(..3)?.parse().ok());
+    match stated
+        .map(Some)
+        .or_else(|| MEANINGS.iter().find(|(words, _)| said.contains(words)).map(|(_, status)| *status))
+    {
+        Some(status) => refusal("codex", status, said, SIGN_IN),
+        None if said.starts_with("Reconnecting") => refusal("codex", None, said, SIGN_IN),
+        None => End::Failed(format!("ended its turn with an error: {said}")),
+    }
+}
+
+/// Reads "try again at 6:05 AM" or "try again at Jan 3rd, 2027 6:05 AM", in local time.
+fn reset_time(said: &str, now: &ZonedDateTime) -> Option<Timestamp> {
+    let when = said.split_once("ry again at ")?.1.trim_end_matches('.');
+    let when = ["st,", "nd,", "rd,", "th,"].iter().fold(when.to_owned(), |text, ordinal| text.replace(ordinal, ","));
+    let today = || Some(now.date().to_datetime(strtime::parse("%I:%M %p", &when).ok()?.to_time().ok()?));
+    let time =
+        strtime::parse("%b %d, %Y %I:%M %p", &when).ok().and_then(|parsed| parsed.to_datetime().ok()).or_else(today)?;
+    // The seconds are cut off, so the limit may last until the next minute.
+    time.to_zoned_datetime(now.time_zone().clone()).ok()?.timestamp().checked_add(1.minute()).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reset_times_are_read_in_local_time() {
+        let now: ZonedDateTime = "2027-01-02T05:00+02:00[+02:00]".parse().unwrap();
+        let reset = |said: &str| reset_time(said, &now).map(|time| time.to_string());
+        assert_eq!(reset("… or try again at 6:05 AM.").unwrap(), "2027-01-02T04:06:00Z");
+        assert_eq!(reset("Try again at Jan 3rd, 2027 12:30 PM.").unwrap(), "2027-01-03T10:31:00Z");
+        assert_eq!(reset("Try again later."), None);
+    }
+}

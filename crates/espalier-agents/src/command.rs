@@ -1,0 +1,54 @@
+//! Any program as an agent: the prompt on standard input, the verdict in its exit status.
+
+use std::io;
+
+use espalier_core::outcome::{Outage, Reason};
+use espalier_core::text::headline;
+use espalier_process::{Ending, Stream, Tail};
+
+use crate::{Agent, End, Note, Reply, Turn};
+
+/// `EX_TEMPFAIL` of sysexits.h.
+const PROVIDER_UNAVAILABLE: i32 = 75;
+const NOT_EXECUTABLE: i32 = 126;
+const NOT_FOUND: i32 = 127;
+
+pub struct CommandAgent {
+    command: String,
+}
+
+impl CommandAgent {
+    pub fn new(command: &str) -> Self {
+        Self { command: command.to_owned() }
+    }
+}
+
+impl Agent for CommandAgent {
+    fn take_turn(&self, turn: Turn, listener: &mut dyn FnMut(Note)) -> io::Result<Reply> {
+        let mut launch = turn.launch.shell(&self.command);
+        launch.env.extend(turn.model.map(|model| ("ESPALIER_MODEL".into(), model.into())));
+        let (mut answer, mut errors) = (Tail::new(256 << 10), Tail::new(1 << 10));
+        let exit = launch.run(turn.prompt.as_bytes(), &mut |stream, bytes: &[u8]| {
+            if stream == Stream::Out { &mut answer } else { &mut errors }.push(bytes);
+            listener(Note::Output(bytes));
+        })?;
+        let program = self.command.split_whitespace().next().unwrap_or_default();
+        let end = match exit.ending {
+            Ending::Exited(0) => End::Finished(answer.text()),
+            Ending::Exited(PROVIDER_UNAVAILABLE) => {
+                let message = format!("The agent said that its provider is unavailable (exit {PROVIDER_UNAVAILABLE}).");
+                End::Unavailable(Outage { reason: Reason::Unavailable, message, resets_at: None })
+            }
+            // The shell could not start the agent itself, as opposed to something that the agent ran.
+            Ending::Exited(NOT_EXECUTABLE | NOT_FOUND)
+                if errors.text().starts_with("/bin/sh: ") && errors.text().contains(&format!(" {program}: ")) =>
+            {
+                End::Misconfigured(format!("{}. Correct the agent's `command`.", headline(&errors.text(), 200)))
+            }
+            Ending::TimedOut => End::TimedOut,
+            Ending::Cancelled => End::Cancelled,
+            ending => End::Failed(ending.to_string()),
+        };
+        Ok(end.into())
+    }
+}

@@ -1,0 +1,162 @@
+//! The coding agents that Espalier can drive. Each is one file behind [`Agent`], and none knows
+//! anything of git or gates.
+
+mod claude;
+mod codex;
+mod command;
+mod stream;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use espalier_core::outcome::{Conversation, Outage};
+use espalier_core::plan::AgentSpec;
+use espalier_core::usage::{Budget, Usage};
+use espalier_process::Command;
+
+pub use claude::Claude;
+pub use codex::Codex;
+pub use command::CommandAgent;
+
+pub type Env = BTreeMap<OsString, OsString>;
+
+pub trait Agent: Send + Sync {
+    /// Whether it can be started at all. An error says what is missing and how to get it.
+    fn find(&self, _operator: &Env) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// What it needs from the operator beyond what all work gets.
+    fn footprint(&self, _operator: &Env) -> Footprint {
+        Footprint::default()
+    }
+
+    /// Whether it is signed in, where that can be told for free. `launch` has its environment.
+    fn login(&self, _launch: Command) -> Login {
+        Login::Unknown
+    }
+
+    /// Runs one turn to its end. An error is the system's fault, never the agent's.
+    fn take_turn(&self, turn: Turn, listener: &mut dyn FnMut(Note)) -> io::Result<Reply>;
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Footprint {
+    /// Its vendor's key, endpoint and proxy variables.
+    pub env: Env,
+    /// The files and folders of its own state, which it must be able to write.
+    pub state: Vec<PathBuf>,
+    /// Folders that it writes in `/tmp` whatever `TMPDIR` says.
+    pub scratch: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Login {
+    SignedIn,
+    /// With what to do about it.
+    SignedOut(String),
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Build,
+    /// Must load no instructions, hooks or servers from the workspace.
+    Audit,
+}
+
+pub struct Turn<'a> {
+    pub role: Role,
+    pub prompt: &'a str,
+    pub model: Option<&'a str>,
+    /// A conversation to take up again. If that cannot be done, `prompt` starts a new one.
+    pub resume: Option<&'a Conversation>,
+    pub budget: Budget,
+    /// How long the model may leave the agent waiting.
+    pub silence: Duration,
+    /// The plan wants a sandbox and the system offers none, so the agent should use its own.
+    pub confine_itself: bool,
+    /// The folder, environment, sandbox and time limit. The agent supplies the arguments.
+    pub launch: Command,
+}
+
+/// What an agent reports while it works.
+#[derive(Debug, PartialEq)]
+pub enum Note<'a> {
+    /// Text for the transcript.
+    Output(&'a [u8]),
+    /// What it is doing now, in a few words.
+    Activity(&'a str),
+    /// The id by which this conversation can be resumed.
+    Conversation(&'a str),
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Reply {
+    pub end: End,
+    /// What this turn used.
+    pub usage: Usage,
+    /// What the CLI says the whole conversation has used.
+    pub reported: Usage,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum End {
+    /// It ended its turn, with this last answer. That is no evidence of anything.
+    Finished(String),
+    /// It gave up or broke down.
+    Failed(String),
+    Unavailable(Outage),
+    /// The plan asks for something that the CLI or its provider rejects, such as an unknown model.
+    Misconfigured(String),
+    OverBudget,
+    TimedOut,
+    Cancelled,
+}
+
+impl From<End> for Reply {
+    fn from(end: End) -> Self {
+        Self { end, usage: Usage::default(), reported: Usage::default() }
+    }
+}
+
+/// The built-in agents, and over them those that a plan defines.
+pub fn roster(defined: &BTreeMap<String, AgentSpec>) -> BTreeMap<String, Arc<dyn Agent>> {
+    let built_in: [(&str, Arc<dyn Agent>); 2] = [("claude", Arc::new(Claude)), ("codex", Arc::new(Codex))];
+    let own = defined
+        .iter()
+        .map(|(name, spec)| (name.as_str(), Arc::new(CommandAgent::new(&spec.command)) as Arc<dyn Agent>));
+    built_in.into_iter().chain(own).map(|(name, agent)| (name.to_owned(), agent)).collect()
+}
+
+const PROXIES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
+
+/// The operator's proxy variables, and those whose names start with one of `prefixes`.
+fn pass_through(operator: &Env, prefixes: &[&str]) -> Env {
+    let wanted =
+        |name: &str| PROXIES.contains(&&*name.to_uppercase()) || prefixes.iter().any(|prefix| name.starts_with(prefix));
+    operator
+        .iter()
+        .filter(|(name, _)| name.to_str().is_some_and(wanted))
+        .map(|(name, value)| (name.clone(), value.clone()))
+        .collect()
+}
+
+fn variable(env: &Env, name: &str) -> Option<PathBuf> {
+    env.get(std::ffi::OsStr::new(name)).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+fn on_path(program: &str, package: &str, operator: &Env) -> Result<(), String> {
+    let found = which::which_in(program, variable(operator, "PATH"), "/");
+    found.map(drop).map_err(|_| {
+        format!("`{program}` is not on PATH; install it with `npm install -g {package}`, or choose another `agent`")
+    })
+}
+
+fn user_id() -> u32 {
+    rustix::process::getuid().as_raw()
+}

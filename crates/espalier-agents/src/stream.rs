@@ -1,0 +1,205 @@
+//! Drives a CLI that reports in JSON Lines. Its events decide how the turn ended, never its exit status.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use espalier_core::outcome::{Conversation, Outage, Reason};
+use espalier_core::text::{beginning, duration, ending, headline};
+use espalier_core::usage::Usage;
+use espalier_process::{Ending, Stream, Tail, Watcher};
+use serde_json::Value;
+
+use crate::{End, Note, Reply, Turn};
+
+/// Longer lines are tool output, of which the transcript would keep only the start anyway.
+const LONGEST_LINE: usize = 4 << 20;
+
+const CARRY_ON: &str = "You were interrupted, through no fault of yours. Your files are as you left them, \
+                        in the current folder. Carry on with the same task from where you stopped.";
+
+/// One CLI's arguments and events.
+pub trait Dialect: Default {
+    fn arguments(turn: &Turn, resume: Option<&str>) -> Vec<String>;
+    fn event(&mut self, event: &Value, heard: &mut Heard);
+}
+
+/// What is known of a turn so far.
+pub struct Heard<'a> {
+    listener: &'a mut dyn FnMut(Note),
+    /// How the CLI says that the turn ended.
+    pub end: Option<End>,
+    /// The turn cannot succeed, though the CLI would keep trying.
+    pub hopeless: bool,
+    /// The provider's trouble that the CLI is now retrying through.
+    pub trouble: Option<Outage>,
+    /// The CLI does not know the conversation that it was asked to resume.
+    pub forgot: bool,
+    /// While a tool runs, silence is not the model's.
+    pub tools_running: usize,
+    pub usage: Usage,
+    /// What the conversation had used before this turn, and then what the CLI reports for all of it.
+    pub reported: Usage,
+    last_progress: Instant,
+    has_answered: bool,
+}
+
+impl Heard<'_> {
+    pub fn conversation(&mut self, id: &str) {
+        (self.listener)(Note::Conversation(id));
+    }
+
+    /// The model has answered, so whatever was wrong is over.
+    pub fn progress(&mut self) {
+        (self.last_progress, self.trouble, self.has_answered) = (Instant::now(), None, true);
+    }
+
+    pub fn say(&mut self, text: &str) {
+        if !text.trim().is_empty() {
+            (self.listener)(Note::Output(format!("{}\n", text.trim_end()).as_bytes()));
+        }
+    }
+
+    pub fn act(&mut self, action: &str) {
+        self.say(&format!("▸ {action}"));
+        (self.listener)(Note::Activity(action));
+    }
+
+    pub fn tool_output(&mut self, text: &str) {
+        // Cut between lines, so that no secret is cut in two and escapes redaction.
+        let start = beginning(text, 4000);
+        let whole_lines = if start.len() < text.trim_end().len() {
+            start.rsplitn(3, '\n').nth(2).unwrap_or_default()
+        } else {
+            &start
+        };
+        let lines = whole_lines.lines().chain((whole_lines.len() < start.len()).then_some("…"));
+        self.say(&lines.map(|line| format!("    {line}\n")).collect::<String>());
+    }
+}
+
+struct Reader<'a, D> {
+    dialect: D,
+    heard: Heard<'a>,
+    line: Vec<u8>,
+    errors: Tail,
+    silence: Duration,
+}
+
+impl<D: Dialect> Watcher for Reader<'_, D> {
+    fn output(&mut self, stream: Stream, bytes: &[u8]) {
+        if stream == Stream::Err {
+            return self.errors.push(bytes);
+        }
+        for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
+            self.line.extend_from_slice(&piece[..piece.len().min(LONGEST_LINE - self.line.len())]);
+            if piece.ends_with(b"\n") {
+                self.end_line();
+            }
+        }
+    }
+
+    fn has_seen_enough(&mut self) -> bool {
+        self.heard.hopeless || self.heard.tools_running == 0 && self.heard.last_progress.elapsed() > self.silence
+    }
+}
+
+impl<D: Dialect> Reader<'_, D> {
+    fn end_line(&mut self) {
+        match serde_json::from_slice(&std::mem::take(&mut self.line)) {
+            Ok(event) => self.dialect.event(&event, &mut self.heard),
+            Err(error) if error.is_eof() && error.column() == 0 => {}
+            Err(_) => self.heard.say("[a line that is not JSON, or is too long, was left out]"),
+        }
+    }
+}
+
+pub fn take_turn<D: Dialect>(program: &str, turn: &Turn, listener: &mut dyn FnMut(Note)) -> io::Result<Reply> {
+    if let Some(conversation) = turn.resume
+        && let (reply, false) = run::<D>(program, turn, Some(conversation), listener)?
+    {
+        return Ok(reply);
+    }
+    Ok(run::<D>(program, turn, None, listener)?.0)
+}
+
+/// Also returns whether the CLI had forgotten the conversation.
+fn run<D: Dialect>(
+    program: &str,
+    turn: &Turn,
+    resume: Option<&Conversation>,
+    listener: &mut dyn FnMut(Note),
+) -> io::Result<(Reply, bool)> {
+    let mut launch = turn.launch.clone();
+    launch.argv =
+        [program.to_owned()].into_iter().chain(D::arguments(turn, resume.map(|it| &*it.id))).map(Into::into).collect();
+    let heard = Heard {
+        listener,
+        end: None,
+        hopeless: false,
+        trouble: None,
+        forgot: false,
+        tools_running: 0,
+        usage: Usage::default(),
+        reported: resume.map(|it| it.reported).unwrap_or_default(),
+        last_progress: Instant::now(),
+        has_answered: false,
+    };
+    let mut reader =
+        Reader { dialect: D::default(), heard, line: Vec::new(), errors: Tail::new(16 << 10), silence: turn.silence };
+    let exit = match launch.run(resume.map_or(turn.prompt, |_| CARRY_ON).as_bytes(), &mut reader) {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) => {
+            return Ok((
+                End::Misconfigured(format!("`{program}` cannot be started: {error}. Run `espalier doctor`.")).into(),
+                false,
+            ));
+        }
+        exit => exit?,
+    };
+    reader.end_line();
+    let Reader { mut heard, errors, .. } = reader;
+    let errors = errors.text();
+    heard.say(&errors);
+    let outage = |reason, message: String| End::Unavailable(Outage { reason, message, resets_at: None });
+    let has_failed = heard.end.is_none() && matches!(exit.ending, Ending::Exited(_));
+    let forgot = heard.forgot || resume.is_some() && has_failed && !heard.has_answered && heard.trouble.is_none();
+    let end = match (exit.ending, heard.end, heard.trouble) {
+        (_, Some(End::Finished(answer)), _) => End::Finished(answer),
+        (Ending::Cancelled, ..) => End::Cancelled,
+        (Ending::Exited(_) | Ending::Signalled(_), Some(end), _)
+        | (Ending::Stopped, Some(end @ End::OverBudget), _) => end,
+        (_, _, Some(trouble)) => End::Unavailable(trouble),
+        (Ending::TimedOut, ..) if heard.has_answered => End::TimedOut,
+        (Ending::TimedOut | Ending::Stopped, ..) => {
+            let wait = duration(turn.silence.min(turn.launch.timeout));
+            outage(Reason::Stalled, format!("`{program}` heard nothing from its model for {wait}."))
+        }
+        (how, ..) if heard.has_answered => End::Failed(format!("{how} in the middle of its turn")),
+        (how, ..) => End::Misconfigured(format!(
+            "`{program}` {how} before its model answered. Run `espalier doctor`.\n{}",
+            ending(&errors, 1000)
+        )),
+    };
+    Ok((Reply { end, usage: heard.usage, reported: heard.reported }, forgot))
+}
+
+/// What a provider's refusal means, by its HTTP status. No status means that it was never reached.
+pub fn refusal(program: &str, status: Option<u64>, said: &str, sign_in: &str) -> End {
+    let said = headline(said, 400);
+    let said = said.trim_end_matches('.');
+    let outage = |reason, message| End::Unavailable(Outage { reason, message, resets_at: None });
+    let is_too_long = ["too long", "context window", "context length"].iter().any(|words| said.contains(words));
+    match status {
+        Some(401 | 403) => outage(Reason::SignedOut, format!("`{program}` is not signed in: {said}. {sign_in}")),
+        Some(402) => outage(
+            Reason::SignedOut,
+            format!("`{program}` has no credit: {said}. Add credit, then run the plan again."),
+        ),
+        Some(429) => outage(Reason::RateLimit, format!("`{program}` is rate limited: {said}.")),
+        Some(503 | 529) => outage(Reason::Overloaded, format!("`{program}`'s provider is overloaded: {said}.")),
+        Some(400 | 413) if is_too_long => End::Failed(format!("ran out of context: {said}")),
+        Some(400..=407 | 410..=498) => {
+            End::Misconfigured(format!("`{program}`'s provider rejected the request: {said}. Check the agent's model."))
+        }
+        _ => outage(Reason::Unavailable, format!("`{program}` cannot get through to its provider: {said}.")),
+    }
+}
