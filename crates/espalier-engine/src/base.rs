@@ -1,0 +1,178 @@
+//! Puts verified changes on top of a tip, in memory: for a task's base, and for landing.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use espalier_core::task::{Task, Work};
+use espalier_git::{Oid, Patch, Repo, When};
+
+use crate::archive::Proof;
+use crate::{Result, landed};
+
+/// What an attempt builds on and is judged against.
+#[derive(Clone, Debug)]
+pub struct Base {
+    pub commit: Oid,
+    pub tree: Oid,
+    /// The target's tip, which is `commit` or one of its ancestors.
+    pub tip: Oid,
+    pub conflicts: Vec<String>,
+}
+
+impl Base {
+    pub fn at(repo: &Repo, tip: Oid) -> Result<Self> {
+        Ok(Self { commit: tip, tree: repo.commit(tip)?.tree, tip, conflicts: Vec::new() })
+    }
+}
+
+/// The tasks that others may build on.
+#[derive(Default)]
+pub struct Groundwork(HashMap<String, Ground>);
+
+#[derive(Clone)]
+pub struct Ground {
+    pub task: Arc<Task>,
+    pub footing: Footing,
+}
+
+#[derive(Clone)]
+pub enum Footing {
+    Landed,
+    Verified(Arc<Proof>),
+    /// Not done, or skipped.
+    Unproven,
+}
+
+impl Groundwork {
+    pub fn new(standings: &[crate::survey::Standing]) -> Self {
+        let ground = |standing: &crate::survey::Standing| {
+            let footing = match (&standing.proof, standing.progress.state) {
+                (_, espalier_core::progress::State::Landed) => Footing::Landed,
+                (Some(proof), _) => Footing::Verified(proof.clone()),
+                (None, _) => Footing::Unproven,
+            };
+            (standing.task.id.clone(), Ground { task: standing.task.clone(), footing })
+        };
+        Self(standings.iter().map(ground).collect())
+    }
+
+    pub fn add(&mut self, task: Arc<Task>, proof: Arc<Proof>) {
+        self.0.insert(task.id.clone(), Ground { task, footing: Footing::Verified(proof) });
+    }
+
+    pub fn needs_of(&self, task: &Task) -> Vec<Ground> {
+        task.needs.iter().filter_map(|need| self.0.get(need).cloned()).collect()
+    }
+
+    /// The unlanded work at and below `ids`, each after its needs.
+    fn below(&self, ids: &[String]) -> Vec<Arc<Proof>> {
+        let (mut seen, mut found) = (HashSet::new(), Vec::new());
+        let mut todo: Vec<_> = ids.iter().rev().map(|id| (id, false)).collect();
+        while let Some((id, needs_are_listed)) = todo.pop() {
+            match self.0.get(id) {
+                Some(Ground { footing: Footing::Verified(proof), .. }) if needs_are_listed => found.push(proof.clone()),
+                None | Some(Ground { footing: Footing::Landed, .. }) => {}
+                Some(ground) if !needs_are_listed && seen.insert(id) => {
+                    todo.push((id, true));
+                    todo.extend(ground.task.needs.iter().rev().map(|need| (need, false)));
+                }
+                Some(_) => {}
+            }
+        }
+        found
+    }
+
+    /// What must go onto `tip` to make the base of `task`.
+    pub fn ingredients(&self, task: &Task, tip: Oid) -> Vec<Arc<Proof>> {
+        match &self.needs_of(task)[..] {
+            // The usual case in a chain, where looking at all ancestors each time would be quadratic.
+            [Ground { footing: Footing::Verified(only), .. }] if only.tip == tip => vec![only.clone()],
+            _ => self.below(&task.needs),
+        }
+    }
+}
+
+/// A change that goes on in one piece.
+pub struct Step {
+    /// Each after its needs. The last is the one that it is named for.
+    pub members: Vec<Arc<Proof>>,
+    pub patch: Patch,
+}
+
+impl Step {
+    pub fn last(&self) -> &Arc<Proof> {
+        &self.members[self.members.len() - 1]
+    }
+}
+
+/// Takes `proofs[top]` and all that it was built on out of `proofs`, as one step.
+fn take_with_needs(repo: &Repo, proofs: &[Arc<Proof>], top: usize, taken: &mut [bool]) -> Result<Step> {
+    let mut wanted = HashSet::from([&proofs[top].task().id]);
+    let mut members = Vec::new();
+    for (proof, taken) in proofs[..=top].iter().zip(taken).rev() {
+        if wanted.contains(&proof.task().id) {
+            wanted.extend(&proof.task().needs);
+            members.extend((!std::mem::replace(taken, true)).then(|| proof.clone()));
+        }
+    }
+    members.reverse();
+    Ok(Step { members, patch: proofs[top].whole_change(repo)? })
+}
+
+/// The order in which to apply `proofs`, which come each after its needs. Needs that conflict
+/// cannot go on one by one, so they go together with the task that resolved them, ahead of the rest.
+pub fn steps(repo: &Repo, proofs: &[Arc<Proof>]) -> Result<Vec<Step>> {
+    steps_after(repo, proofs, Vec::new(), vec![false; proofs.len()])
+}
+
+fn steps_after(repo: &Repo, proofs: &[Arc<Proof>], mut steps: Vec<Step>, mut taken: Vec<bool>) -> Result<Vec<Step>> {
+    for at in (0..proofs.len()).rev() {
+        if !taken[at] && !proofs[at].receipt.conflicts.is_empty() {
+            steps.push(take_with_needs(repo, proofs, at, &mut taken)?);
+        }
+    }
+    let singles = proofs.iter().zip(taken).filter(|(_, taken)| !taken);
+    steps.extend(singles.map(|(proof, _)| Step { members: vec![proof.clone()], patch: proof.change }));
+    Ok(steps)
+}
+
+/// Merges `ingredients` onto `tip`. The same ingredients always give the same commit.
+pub fn assemble(repo: &Repo, tip: Oid, task: &Task, mut ingredients: Vec<Arc<Proof>>) -> Result<Base> {
+    // Work may have been landed since the run began.
+    let in_history = landed::landed(repo, tip, &ingredients)?;
+    ingredients.retain(|proof| !in_history.contains(&proof.commit));
+    if ingredients.iter().all(|proof| proof.task().work == Work::Join && proof.tip != tip) {
+        return Base::at(repo, tip);
+    }
+    // A need that was built on this very tip already holds all that is below it.
+    let mut taken = vec![false; ingredients.len()];
+    let head_start = ingredients.iter().rposition(|proof| proof.tip == tip && task.needs.contains(&proof.task().id));
+    let first = head_start.map(|top| take_with_needs(repo, &ingredients, top, &mut taken)).transpose()?;
+    let resolves_more =
+        ingredients.iter().zip(&taken).any(|(proof, taken)| !taken && !proof.receipt.conflicts.is_empty());
+    let steps = match first {
+        Some(first) if !taken.contains(&false) => {
+            return Ok(Base { commit: first.last().commit, tree: first.patch.to, tip, conflicts: Vec::new() });
+        }
+        Some(first) if !resolves_more => steps_after(repo, &ingredients, vec![first], taken)?,
+        _ => steps(repo, &ingredients)?,
+    };
+    let start = repo.commit(tip)?;
+    let (mut tree, mut conflicts) = (start.tree, Vec::new());
+    for step in &steps {
+        let applied = repo.apply(step.patch, tree, &step.last().task().id)?;
+        tree = applied.tree;
+        conflicts.extend(applied.conflicts);
+    }
+    conflicts.sort();
+    conflicts.dedup();
+    let needed: HashSet<_> = ingredients.iter().flat_map(|proof| &proof.task().needs).collect();
+    let tops: Vec<_> = ingredients.iter().filter(|proof| !needed.contains(&proof.task().id)).collect();
+    let parents: Vec<_> = [tip].into_iter().chain(tops.iter().map(|proof| proof.commit)).collect();
+    let time = tops.iter().map(|proof| proof.receipt.verified_at.as_second()).fold(start.time, i64::max);
+    let message = format!(
+        "Merge {}\n",
+        espalier_core::text::some_of(&tops.iter().map(|proof| &proof.task().id).collect::<Vec<_>>(), 5)
+    );
+    Ok(Base { commit: repo.write_commit(tree, &parents, &message, When::Fixed(time))?, tree, tip, conflicts })
+}

@@ -1,0 +1,151 @@
+//! What a plan would do, found out without doing it.
+
+use std::collections::{BTreeSet, HashMap};
+
+use espalier_core::outcome::Failure;
+use espalier_core::progress::State;
+use espalier_core::task::{Oracle, Task, Work};
+use espalier_exam::Exam;
+use serde::Serialize;
+
+use crate::base::{Base, Footing, Groundwork, assemble};
+use crate::shop::{Bench, Shop, Stop};
+use crate::survey::survey;
+use crate::trees::GitTree;
+use crate::{Cancel, PlanFile, Project, Result, gates};
+
+#[derive(Debug, Serialize)]
+pub struct Checked {
+    pub tasks: Vec<CheckedTask>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct CheckedTask {
+    pub id: String,
+    pub version: String,
+    pub needs: Vec<String>,
+    /// Tasks of one stage do not depend on each other.
+    pub stage: usize,
+    pub agents: Vec<String>,
+    pub auditor: Option<String>,
+    pub oracle: Option<Oracle>,
+    pub smoke: Option<String>,
+    /// As they are at the target's tip. Needs may add more.
+    pub judges: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<Baseline>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Baseline {
+    /// `None` if the oracle could not be run yet.
+    pub ok: Option<bool>,
+    pub message: String,
+}
+
+/// With `baseline`, each oracle whose needs are verified is also run on its base, until that is cancelled.
+pub fn check(project: &Project, file: &PlanFile, baseline: Option<&Cancel>) -> Result<Checked> {
+    let (repo, tasks) = (&project.repo, &file.plan.tasks);
+    let tip = repo.resolve("HEAD").map_or(Ok(repo.empty_tree()), |head| repo.commit(head).map(|head| head.tree))?;
+    let tree = GitTree::new(repo, tip);
+    // Judges that are known by their names are the same for all tasks, so they are looked for once.
+    let by_name = Exam::new(&Task::default(), &[], &tree, file.inner_path(), &[]).judges(&tree, usize::MAX);
+    let by_id: HashMap<_, _> = tasks.iter().map(|task| (&task.id, &**task)).collect();
+    let mut stages: HashMap<&String, usize> = HashMap::new();
+    let mut checked = Vec::with_capacity(tasks.len());
+    for task in tasks {
+        let stage = task.needs.iter().filter_map(|need| stages.get(need)).max().map_or(1, |last| last + 1);
+        stages.insert(&task.id, stage);
+        let needs: Vec<_> = task
+            .needs
+            .iter()
+            .filter(|need| !task.gates.replaces.contains(need))
+            .filter_map(|need| by_id.get(need).copied())
+            .collect();
+        let exam = Exam::new(task, &needs, &tree, None, &[]);
+        let general = by_name.iter().filter(|judge| !exam.allows(judge.split(" (").next().unwrap_or(judge))).cloned();
+        checked.push(CheckedTask {
+            id: task.id.clone(),
+            version: task.version().to_owned(),
+            needs: task.needs.clone(),
+            stage,
+            agents: task.policy.agents.iter().map(ToString::to_string).collect(),
+            auditor: task.gates.audit.as_ref().map(|audit| audit.agent.to_string()),
+            oracle: task.gates.oracle.clone(),
+            smoke: task.gates.smoke.clone(),
+            judges: exam.named_judges(&tree).into_iter().chain(general).collect::<BTreeSet<_>>().into_iter().collect(),
+            baseline: None,
+        });
+    }
+    tree.was_readable()?;
+    if let Some(cancel) = baseline {
+        checked
+            .iter_mut()
+            .zip(baselines(project, file, cancel)?)
+            .for_each(|(task, baseline)| task.baseline = Some(baseline));
+    }
+    checked.sort_by_key(|task| task.stage);
+    Ok(Checked { tasks: checked, warnings: warnings(project, file) })
+}
+
+fn warnings(project: &Project, file: &PlanFile) -> Vec<String> {
+    let (roster, tasks) = (espalier_agents::roster(&file.plan.agents), &file.plan.tasks);
+    let used: BTreeSet<_> = tasks.iter().flat_map(|task| task.agents()).map(|choice| &choice.name).collect();
+    let copied: BTreeSet<_> = tasks.iter().flat_map(|task| &task.surroundings.copy).collect();
+    let passed: BTreeSet<_> = tasks
+        .iter()
+        .flat_map(|task| &task.surroundings.env)
+        .filter(|(_, value)| value.is_none())
+        .map(|(name, _)| name)
+        .collect();
+    let agents = used.into_iter().filter_map(|name| roster.get(name)?.find(&project.env).err());
+    let files = copied
+        .into_iter()
+        .filter(|path| !project.checkout().join(path).exists())
+        .map(|path| format!("`copy` names {path}, which is not in the checkout"));
+    let variables = passed
+        .into_iter()
+        .filter(|name| !project.env.contains_key(std::ffi::OsStr::new(name)))
+        .map(|name| format!("`env` passes on {name}, which is not set"));
+    agents.chain(files).chain(variables).collect()
+}
+
+fn baselines(project: &Project, file: &PlanFile, cancel: &Cancel) -> Result<Vec<Baseline>> {
+    let target = project.repo.current_branch()?;
+    let standings = survey(project, &file.plan.tasks, &target, HashMap::new())?;
+    let (groundwork, shop, tip) =
+        (Groundwork::new(&standings), Shop::new(project, &file.plan, Some(&file.path)), project.tip(&target)?);
+    let run = |task: &Task, state: State| {
+        let not_run = |why: String| Ok(Baseline { ok: None, message: why });
+        if let Some(need) = groundwork.needs_of(task).iter().find(|need| matches!(need.footing, Footing::Unproven)) {
+            return not_run(format!("It cannot run before `{}` is verified.", need.task.id));
+        }
+        let message = match &task.gates.oracle {
+            _ if state.is_proven() => return not_run(format!("The task is {state}.")),
+            Some(Oracle::Keeps(_)) if task.work != Work::Join => "It passes before the work, as a `keeps` must.",
+            Some(Oracle::Command(_) | Oracle::Measure(_)) if task.work != Work::Join => {
+                "It fails before the work, as it must."
+            }
+            _ => return not_run("This kind of oracle has no baseline.".to_owned()),
+        };
+        let base: Base = assemble(&project.repo, tip, task, groundwork.ingredients(task, tip))?;
+        let mut bench = Bench::new(&shop, base, &[task], std::io::sink(), &|_| {});
+        bench.cancel = cancel.clone();
+        match gates::baseline(&mut bench, task) {
+            Ok(caveats) => {
+                let cannot_start = bench.evidence.last().is_some_and(|run| matches!(run.exit_status, Some(126 | 127)));
+                let doubt = cannot_start.then(|| {
+                    "But the shell could not start it: make sure that the work is what will mend that.".to_owned()
+                });
+                Ok(Baseline {
+                    ok: Some(true),
+                    message: [message.to_owned()].into_iter().chain(caveats).chain(doubt).collect::<Vec<_>>().join(" "),
+                })
+            }
+            Err(Stop::Failed(Failure { message, .. })) => Ok(Baseline { ok: Some(false), message }),
+            Err(_) => not_run("The check was interrupted.".to_owned()),
+        }
+    };
+    standings.iter().map(|it| run(&it.task, it.progress.state)).collect()
+}

@@ -1,0 +1,142 @@
+//! Takes away what is no longer needed, and keeps the pools within their bounds.
+
+use std::collections::HashMap;
+use std::time::{Duration, SystemTime};
+
+use espalier_core::names;
+use espalier_core::progress::State;
+use espalier_git::{Expect, Idle, remove_all};
+use serde::Serialize;
+
+use crate::archive::{Branches, Trees};
+use crate::ladder::recover;
+use crate::ledger::Ledger;
+use crate::report::Known;
+use crate::{Project, Result};
+
+/// The bounds on idle workspaces, over all repositories.
+const USUAL_LIMIT_GB: f64 = 20.0;
+const LONGEST_IDLE: Duration = Duration::from_hours(14 * 24);
+/// Measuring a pool reads every file in it, so it is not done after every run.
+const TRIM_EVERY: Duration = Duration::from_mins(30);
+
+#[derive(Debug, Default, Serialize)]
+pub struct Cleaning {
+    pub dry_run: bool,
+    pub removed: Vec<Removal>,
+    /// What was left alone, and why.
+    pub kept: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Removal {
+    /// `branch`, `ref`, `logs` or `workspace`.
+    pub kind: &'static str,
+    pub name: String,
+    pub bytes: Option<u64>,
+}
+
+/// Removes idle workspaces, and the branches, trees and logs of landed tasks. With `unlanded`, also
+/// those of tasks that are not verified. Receipts and verified work always stay.
+pub fn clean(project: &Project, unlanded: bool, dry_run: bool) -> Result<Cleaning> {
+    let ledger = Ledger::open(project)?;
+    let mut cleaning = Cleaning { dry_run, ..Cleaning::default() };
+    for known in Known::all(project, &ledger, None)? {
+        let known = known?;
+        match project.lock_plan(&known.file.key)? {
+            Some(_exclusive) => cleaning.plan(project, &ledger, &known, unlanded)?,
+            None => cleaning.kept.push(format!("everything of {}, which is running", known.file.name)),
+        }
+    }
+    project.pool.release();
+    for idle in Idle::in_pool(project.pool.root()) {
+        let bytes = Some(idle.bytes());
+        if dry_run || idle.remove()? {
+            cleaning.removed.push(Removal { kind: "workspace", name: idle.folder.display().to_string(), bytes });
+        }
+    }
+    Ok(cleaning)
+}
+
+impl Cleaning {
+    fn plan(&mut self, project: &Project, ledger: &Ledger, known: &Known, unlanded: bool) -> Result<()> {
+        let (repo, key) = (&project.repo, &known.file.key);
+        let trees = Trees::open(repo, key)?;
+        if !self.dry_run {
+            recover(project, key, &trees)?;
+        }
+        let standings = known.survey(project, ledger)?;
+        let by_key: HashMap<_, _> = standings.iter().map(|it| (names::key(&it.task.id), it)).collect();
+        // For each task: the refs that can go, the commits that they hold, and whether any must stay.
+        let mut doomed: HashMap<String, (Vec<String>, Vec<_>, bool)> = HashMap::new();
+        for (name, commit) in repo.refs_in(&format!("{}{key}/", Trees::ROOT))? {
+            let standing = name.rsplit(['/', '.']).nth(1).and_then(|key| by_key.get(key));
+            let label = Trees::read(repo, commit).map(|kept| kept.label).filter(|_| !name.ends_with(".base"));
+            let Some(id) = standing.map(|it| it.task.id.clone()).or_else(|| Some(label.as_ref()?.task.clone())) else {
+                continue;
+            };
+            // A tree that was built for an earlier prompt never landed, whatever became of the task.
+            let has_landed = standing.is_some_and(|it| {
+                it.progress.state == State::Landed && label.is_none_or(|label| label.work == it.task.identity.work)
+            });
+            let (refs, commits, stays) = doomed.entry(id).or_default();
+            if has_landed || unlanded && standing.is_none_or(|it| it.progress.state != State::Verified) {
+                refs.push(name);
+                commits.push(commit);
+            } else {
+                *stays = true;
+            }
+        }
+        let mut branches = Branches::open(repo, key)?;
+        let mut doomed: Vec<_> = doomed.into_iter().collect();
+        doomed.sort();
+        for (id, (refs, commits, stays)) in doomed {
+            for branch in branches.movable(&id, &commits) {
+                self.remove("branch", branch.clone(), || branches.delete(&branch))?;
+            }
+            refs.iter().try_for_each(|name| {
+                self.remove("ref", name.clone(), || Ok(repo.delete_refs(&[name], Expect::Anything)?))
+            })?;
+            let logs = project.logs_of(key, &id);
+            if stays {
+                self.kept.push(format!("the unlanded work of `{id}`"));
+            } else if logs.exists() {
+                self.remove("logs", logs.display().to_string(), || Ok(remove_all(&logs)?))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn remove(&mut self, kind: &'static str, name: String, remove: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.removed.push(Removal { kind, name, bytes: None });
+        if self.dry_run { Ok(()) } else { remove() }
+    }
+}
+
+/// Removes the idle workspaces that are old, and then the least recently used until the rest fit.
+/// It is housekeeping, so a workspace that cannot be removed is left for next time.
+pub(crate) fn trim_pools(project: &Project) {
+    let chosen =
+        project.env.get(std::ffi::OsStr::new("ESPALIER_POOL_GB")).and_then(|limit| limit.to_str()?.parse::<f64>().ok());
+    let (stamp, limit) = (project.home.join("trimmed"), chosen.unwrap_or(USUAL_LIMIT_GB).to_string());
+    let age = |time: SystemTime| time.elapsed().unwrap_or_default();
+    let last = stamp
+        .metadata()
+        .and_then(|found| found.modified())
+        .ok()
+        .filter(|_| std::fs::read_to_string(&stamp).is_ok_and(|was| was == limit));
+    if last.is_some_and(|last| age(last) < TRIM_EVERY) && chosen != Some(0.0) || std::fs::write(&stamp, limit).is_err()
+    {
+        return;
+    }
+    let pools = project.home.join("pools").read_dir().into_iter().flatten().flatten();
+    let mut idle: Vec<_> = pools.flat_map(|pool| Idle::in_pool(&pool.path())).collect();
+    idle.sort_by_key(|idle| age(idle.last_used));
+    let mut room = (chosen.unwrap_or(USUAL_LIMIT_GB) * 1e9) as u64;
+    for idle in idle {
+        match room.checked_sub(idle.bytes()).filter(|_| age(idle.last_used) < LONGEST_IDLE) {
+            Some(left) => room = left,
+            None => _ = idle.remove(),
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! Before any money is spent: can the oracle tell done from not done?
+
+use espalier_core::outcome::{Failure, Reason};
+use espalier_core::task::{Oracle, Task, Work};
+use espalier_process::Ending;
+
+use super::verdicts::oracle_holds;
+use crate::shop::{Bench, Run, Stop};
+
+/// Returns what the receipt must say of the baseline.
+pub fn baseline(bench: &mut Bench, task: &Task) -> Result<Vec<String>, Stop> {
+    let Some(oracle) = task.gates.oracle.as_ref().filter(|_| task.work != Work::Join) else { return Ok(Vec::new()) };
+    let must_hold = match oracle {
+        // The knockout gate shows that these can fail.
+        Oracle::NewTests(_) => return Ok(Vec::new()),
+        Oracle::Keeps(_) => true,
+        Oracle::Command(_) | Oracle::Measure(_) => false,
+    };
+    let has_conflicts = !bench.base.conflicts.is_empty();
+    let note = |text: &str| Ok(vec![text.to_owned()]);
+    let conflicted = "The base had conflicts, so the oracle may have failed there for that reason alone.";
+    let run = match bench.on_base(task, oracle.command(), |run: &Run| oracle_holds(oracle, run).is_ok() == must_hold) {
+        Err(Stop::Failed(failure)) if has_conflicts && failure.reason == Reason::Setup => return note(conflicted),
+        run => run?,
+    };
+    match (oracle_holds(oracle, &run), must_hold) {
+        (Ok(()), true) => Ok(Vec::new()),
+        (Ok(()), false) => {
+            let measured = run.evidence.result.as_ref().filter(|_| matches!(oracle, Oracle::Measure(_)));
+            let message = format!(
+                "The oracle already holds before any work: {}{}.\nIt cannot tell done from not done. Write one that \
+                 fails now, use `{{keeps: …}}` for a refactor, or skip the task if it is done.",
+                run.summary(),
+                measured.map(|value| format!(" and measures {value}")).unwrap_or_default(),
+            );
+            Err(Failure::of_plan(Reason::OracleHolds, message).into())
+        }
+        (Err(_), _) if has_conflicts => note(conflicted),
+        (Err(why), true) => {
+            let what = format!(
+                "A `keeps` oracle must pass before the work, but {why}.\nMend the base first, or make it a plain oracle."
+            );
+            Err(Failure::of_plan(Reason::Oracle, run.explain(&what)).into())
+        }
+        (Err(_), false) if run.ending == Ending::TimedOut => {
+            note("On the base the oracle ran out of time; it was not seen to fail by itself.")
+        }
+        (Err(_), false) if matches!(oracle, Oracle::Measure(_)) && run.evidence.result.is_none() => {
+            note("The measure gave no number on the base, so no improvement was shown.")
+        }
+        (Err(_), false) => Ok(Vec::new()),
+    }
+}

@@ -1,0 +1,72 @@
+//! Rung 4: the workspace becomes a commit. If the conductor dies first, the next run does it.
+
+use espalier_core::globs::Globs;
+use espalier_git::{Fixtures, Lease, Oid, Sealed};
+use serde::{Deserialize, Serialize};
+
+use crate::archive::{Kept, Label, Trees};
+use crate::{Error, Project, Result};
+
+/// All that sealing a workspace takes. It is on the disk before the work starts.
+#[derive(Serialize, Deserialize)]
+pub struct Claim {
+    pub plan: String,
+    pub label: Label,
+    pub base: String,
+    /// The tree that the work began with.
+    pub start: String,
+    pub fixtures: Fixtures,
+    /// Paths that are never committed.
+    pub excluded: Globs,
+}
+
+fn oid(hex: &str) -> Result<Oid> {
+    Oid::from_hex(hex.as_bytes())
+        .map_err(|_| Error::System(format!("cannot read the id `{hex}` in a workspace's claim")))
+}
+
+impl Claim {
+    pub fn stake(&self, workspace: &mut Lease) -> Result<()> {
+        Ok(workspace.claim(&serde_json::to_vec(self).unwrap_or_default())?)
+    }
+
+    /// Keeps the workspace's tree. An unchanged one is kept only if it is to be `judged`.
+    /// Also returns what could not be sealed.
+    pub fn seal(
+        &self,
+        project: &Project,
+        trees: &Trees,
+        workspace: &mut Lease,
+        judged: bool,
+    ) -> Result<(Option<Kept>, Vec<String>)> {
+        let (base, start) = (oid(&self.base)?, oid(&self.start)?);
+        let Sealed { tree, left_out } =
+            workspace
+                .seal(start, project.repo.commit(base)?.tree, &self.fixtures, &|path| self.excluded.matches(path))?;
+        let label = Label { finished: self.label.finished && left_out.is_empty(), ..self.label.clone() };
+        let kept = (judged || tree != start).then(|| trees.keep(tree, base, label)).transpose()?;
+        workspace.unclaim()?;
+        Ok((kept, left_out))
+    }
+}
+
+/// Seals what a dead run of this plan left in its workspaces. Returns a line to say of each.
+pub fn recover(project: &Project, plan_key: &str, trees: &Trees) -> Result<Vec<String>> {
+    let read = |bytes: &[u8]| serde_json::from_slice::<Claim>(bytes).ok();
+    let mut notices = Vec::new();
+    // A claim that cannot be read was cut short before any work began.
+    for (mut workspace, bytes) in
+        project.pool.abandoned(|bytes| read(bytes).is_none_or(|claim| claim.plan == plan_key))?
+    {
+        match read(&bytes).filter(|claim| oid(&claim.base).is_ok_and(|base| project.repo.has(base))) {
+            Some(claim) => {
+                let (kept, _) = claim.seal(project, trees, &mut workspace, false)?;
+                notices.extend(kept.map(|_| {
+                    format!("Kept the unfinished work of `{}` from a run that was cut off.", claim.label.task)
+                }));
+            }
+            None => workspace.unclaim()?,
+        }
+    }
+    Ok(notices)
+}

@@ -1,0 +1,170 @@
+//! Rung 3: an agent, or the task's command, works in a private workspace.
+
+use espalier_agents::End;
+use espalier_core::globs::Globs;
+use espalier_core::outcome::{Cause, Conversation, Failure, Reason};
+use espalier_core::receipt::Rung;
+use espalier_core::task::AgentChoice;
+use espalier_core::text::{beginning, duration, some_of};
+use espalier_core::usage::Budget;
+use espalier_git::Oid;
+use espalier_process::Ending;
+
+use super::Attempt;
+use super::seal::Claim;
+use crate::archive::{Kept, Label};
+use crate::shop::{Call, Group, Spot, Stop, Trial, is_full};
+use crate::trees::GitTree;
+use crate::{Error, Result};
+
+/// Where an agent says why it cannot do the task.
+pub const BLOCKED: &str = "BLOCKED.md";
+
+impl Attempt<'_, '_> {
+    /// Runs the work from `start`, and seals it however it ends.
+    pub(super) fn work(&mut self, start: Oid, conflicts: &[String]) -> Result<Kept, Stop> {
+        let (task, project, base) = (self.task, self.ladder.shop.project, self.bench.base.clone());
+        let builder = match task.agent_for(self.bench.attempt) {
+            Some(choice) => Some((choice, self.job.budget.clone()?)),
+            None => None,
+        };
+        let spot = Spot { head: base.commit, tree: start };
+        self.bench.reach(Rung::Work);
+        let broken_setup = match self.bench.ready(Group::Build, task, spot) {
+            // Earlier work or a conflict broke the setup, and mending that is part of the work.
+            Err(Stop::Failed(failure))
+                if failure.reason == Reason::Setup && (failure.cause == Cause::Work || !base.conflicts.is_empty()) =>
+            {
+                Some(failure.message)
+            }
+            ready => ready.map(|()| None)?,
+        };
+
+        let workspace = self.bench.workspace(Group::Build, task)?;
+        let fixtures = if task.surroundings.setup.is_some() { workspace.fixtures()? } else { Default::default() };
+        let never_committed = task.surroundings.copy.iter().chain(task.gates.junit.patterns()).map(String::as_str);
+        let mut claim = Claim {
+            plan: self.ladder.file.key.clone(),
+            label: Label::new(task, self.job.progress.attempts + 1, false),
+            base: base.commit.to_string(),
+            start: start.to_string(),
+            fixtures,
+            excluded: Globs::new(never_committed.chain(builder.map(|_| BLOCKED))),
+        };
+        claim.stake(workspace)?;
+        let ended = match builder {
+            Some((choice, budget)) => self.call_agent(choice, budget, start, conflicts, broken_setup.as_deref()),
+            None => self.run_command(spot),
+        };
+
+        self.bench.reach(Rung::Seal);
+        claim.label.finished = ended.is_ok();
+        let spends_attempt = matches!(&ended, Ok(()) | Err(Stop::Failed(Failure { cause: Cause::Work, .. })));
+        let workspace = self.bench.workspace(Group::Build, task)?;
+        let (kept, left_out) = claim.seal(project, &self.ladder.trees, workspace, spends_attempt)?;
+        let disk_is_full = is_full(project.pool.root());
+        self.kept = kept.or(self.kept.take());
+        match (ended, self.kept.clone()) {
+            (Err(Stop::Failed(_)), _) if disk_is_full => {
+                Err(Error::System("cannot let the work finish: No space left on device".to_owned()).into())
+            }
+            (Err(stop), _) => Err(stop),
+            (Ok(()), Some(kept)) if left_out.is_empty() => Ok(kept),
+            (Ok(()), _) => Err(Failure::of_work(
+                Reason::Unsealable,
+                format!("Part of the work cannot be committed: {}.", some_of(&left_out, 5)),
+            )
+            .into()),
+        }
+    }
+
+    fn run_command(&mut self, spot: Spot) -> Result<(), Stop> {
+        let run = self
+            .bench
+            .execute(Group::Build, Trial { gate: Rung::Work, task: self.task, command: self.task.work.text(), spot })?;
+        match run.ending {
+            Ending::Exited(0) => Ok(()),
+            Ending::TimedOut => Err(self.out_of_time()),
+            _ => {
+                Err(Failure::of_work(Reason::WorkFailed, run.explain(&format!("The work failed: {}.", run.summary())))
+                    .into())
+            }
+        }
+    }
+
+    fn call_agent(
+        &mut self,
+        choice: &AgentChoice,
+        budget: Budget,
+        start: Oid,
+        conflicts: &[String],
+        broken_setup: Option<&str>,
+    ) -> Result<(), Stop> {
+        let repo = &self.ladder.shop.project.repo;
+        let base = GitTree::new(repo, self.bench.base.tree);
+        let prompt = self.brief(&self.case.exam(&base).judges(&base, 2), start, conflicts, broken_setup);
+        let resume =
+            self.job.progress.conversation.as_ref().filter(|it| it.agent == choice.to_string() && conflicts.is_empty());
+        let mut conversation = resume.cloned().unwrap_or_default();
+        let blocked_before = self.bench.workspace(Group::Build, self.task)?.read(BLOCKED, 1 << 20);
+        let conversing = self.voice.conversing;
+        let reply = self.bench.converse(
+            Group::Build,
+            self.task,
+            Call { choice, prompt: &prompt, resume, budget },
+            &mut |id| {
+                if conversation.id != id {
+                    conversation =
+                        Conversation { agent: choice.to_string(), id: id.to_owned(), ..Conversation::default() };
+                    conversing(conversation.clone());
+                }
+            },
+        )?;
+        if !conversation.id.is_empty() {
+            conversing(Conversation { reported: reply.reported, ..conversation });
+        }
+
+        let workspace = self.bench.workspace(Group::Build, self.task)?;
+        if let Some(why) = workspace.read(BLOCKED, 1 << 20).filter(|now| Some(now) != blocked_before.as_ref()) {
+            // Where the repository has a file of that name, it stays as it was.
+            blocked_before.map_or(Ok(()), |before| workspace.put(BLOCKED.into(), &before, false))?;
+            let why = beginning(
+                self.bench.log.redactor().text(&String::from_utf8_lossy(&why)).trim_start_matches(['#', ' ', '\n']),
+                4000,
+            );
+            return Err(
+                Failure::of_plan(Reason::AgentBlocked, format!("{choice} says that it cannot do this: {why}")).into()
+            );
+        }
+        match reply.end {
+            End::Finished(_) => Ok(()),
+            End::Failed(how) => {
+                Err(Failure::of_work(Reason::WorkFailed, format!("The agent {choice} {}", how.trim_end())).into())
+            }
+            End::TimedOut => Err(self.out_of_time()),
+            end => Err(not_the_work(choice, end)),
+        }
+    }
+
+    fn out_of_time(&self) -> Stop {
+        Failure::of_work(
+            Reason::Timeout,
+            format!("The work did not finish within its timeout of {}.", duration(self.task.policy.timeout)),
+        )
+        .into()
+    }
+}
+
+/// The ends of a turn for which the work is not to blame.
+pub fn not_the_work(choice: &AgentChoice, end: End) -> Stop {
+    match end {
+        End::Unavailable(outage) => Stop::Unavailable { vendor: choice.vendor.clone(), outage },
+        End::Misconfigured(why) => Failure::of_plan(Reason::AgentMisconfigured, why).into(),
+        End::OverBudget => Failure::of_plan(
+            Reason::Budget,
+            format!("{choice} stopped at the end of its budget. Raise `budget`, or retry the task; the work is kept."),
+        )
+        .into(),
+        _ => Stop::Interrupted,
+    }
+}

@@ -1,0 +1,213 @@
+//! Loads plans from their files, and gives each a name that lasts.
+
+use std::fs;
+use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use bstr::BString;
+use espalier_core::names;
+use espalier_core::plan::{self, BUILT_IN_AGENTS, File, Host, Inspection, LARGEST_FILE, Plan};
+use espalier_core::text::nearest;
+use espalier_core::version::digest_bytes;
+use espalier_git::{Context, Repo};
+
+use crate::ledger::{Ledger, PlanRecord};
+use crate::{Error, Project, Result};
+
+const SETTINGS: &str = "espalier.yaml";
+/// Holdouts and `copy` files are held in memory.
+const MOST_LOOSE_BYTES: u64 = 256 << 20;
+
+#[derive(Clone, Debug)]
+pub struct PlanFile {
+    /// From the checkout's root if it is inside, so that it is the same in every worktree.
+    pub(crate) path: PathBuf,
+    /// Names the plan in refs, locks and the ledger.
+    pub(crate) key: String,
+    /// The path as the user would type it.
+    pub name: String,
+    pub plan: Plan,
+}
+
+impl PlanFile {
+    pub fn load(project: &Project, path: &Path) -> Result<Self> {
+        let (file, real) = read(path)?;
+        let settings = project.checkout().join(SETTINGS);
+        let settings = settings.exists().then(|| read(&settings)).transpose()?;
+        let read = match &settings {
+            Some((settings, place)) if *place == real => plan::read_settings(settings, &host(project)),
+            _ => plan::read(&file, settings.as_ref().map(|(file, _)| file), &host(project)),
+        };
+        // A pipe has no name that lasts, so it is known by its text.
+        let path = if real.is_file() { real } else { store(project, "piped", &file.text)? };
+        Ok(Self::new(
+            project,
+            path.strip_prefix(project.checkout()).unwrap_or(&path).to_owned(),
+            read.map_err(Error::Invalid)?,
+        ))
+    }
+
+    /// Keeps `text` in the git directory as the plan called `name`, and loads it.
+    pub fn from_text(project: &Project, name: &str, text: &str) -> Result<Self> {
+        Self::load(project, &store(project, name, text)?)
+    }
+
+    /// The plan as it was last run.
+    pub(crate) fn as_recorded(project: &Project, ledger: &Ledger, record: &PlanRecord) -> Result<Self> {
+        Ok(Self::new(project, record.path.clone(), ledger.plan(&record.key)?))
+    }
+
+    /// The plan as its file has it now or, if that has gone, as it was last run.
+    pub(crate) fn reload(self, project: &Project) -> Result<Self> {
+        let path = project.checkout().join(&self.path);
+        if path.is_file() { Self::load(project, &path) } else { Ok(self) }
+    }
+
+    fn new(project: &Project, path: PathBuf, plan: Plan) -> Self {
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy().replace('.', "-");
+        let key = format!("{}-{}", names::slug(&stem), &digest_bytes(path.as_os_str().as_encoded_bytes())[..10]);
+        Self { key, name: as_typed(&project.checkout().join(&path)), path, plan }
+    }
+
+    /// Its path, if that could be a file of the repository.
+    pub(crate) fn inner_path(&self) -> Option<&str> {
+        self.path.to_str().filter(|_| self.path.is_relative() && !self.path.starts_with(".git"))
+    }
+
+    /// For each task, whether it is one of `ids` or something that they build on.
+    pub(crate) fn select(&self, ids: &[String]) -> Result<Vec<bool>> {
+        let tasks = &self.plan.tasks;
+        let mut wanted: std::collections::HashSet<_> = ids.iter().collect();
+        let mut chosen = vec![ids.is_empty(); tasks.len()];
+        for (task, chosen) in tasks.iter().zip(&mut chosen).rev().filter(|_| !ids.is_empty()) {
+            *chosen = wanted.remove(&task.id);
+            wanted.extend(task.needs.iter().filter(|_| *chosen));
+        }
+        wanted
+            .into_iter()
+            .min()
+            .map_or(Ok(chosen), |unknown| Err(no_such_task(unknown, &self.name, tasks.iter().map(|task| &*task.id))))
+    }
+}
+
+pub(crate) fn no_such_task<'a>(id: &str, place: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
+    let usual = "list the tasks with `espalier status`, or name a plan that has not run yet with `--plan FILE`";
+    Error::usage(
+        format!("there is no task `{id}` in {place}"),
+        nearest(id, known).map_or(usual.to_owned(), |near| format!("did you mean `{near}`?")),
+    )
+}
+
+fn store(project: &Project, name: &str, text: &str) -> Result<PathBuf> {
+    let folder = project.repo.own_dir().join("plans");
+    let path = folder.join(format!("{}-{}.yaml", names::slug(name), &digest_bytes(text.as_bytes())[..6]));
+    if !fs::read(&path).is_ok_and(|stored| stored == text.as_bytes()) {
+        fs::create_dir_all(&folder)
+            .and_then(|()| fs::write(&path, text))
+            .doing(|| format!("write {}", path.display()))?;
+    }
+    Ok(path)
+}
+
+fn as_typed(path: &Path) -> String {
+    let here = std::env::current_dir().unwrap_or_default();
+    path.strip_prefix(here).unwrap_or(path).to_string_lossy().into_owned()
+}
+
+/// The file, and its real path.
+fn read(path: &Path) -> Result<(File, PathBuf)> {
+    let name = as_typed(path);
+    let mut bytes = Vec::new();
+    let unreadable = |error| {
+        Error::usage(
+            format!("cannot read {name}: {error}"),
+            "name a plan file; `espalier demo` makes one to start from",
+        )
+    };
+    fs::File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes)).map_err(unreadable)?;
+    if bytes.len() as u64 > LARGEST_FILE {
+        return Err(Error::usage(
+            format!("{name} is larger than {} MB", LARGEST_FILE >> 20),
+            "split it into several plans",
+        ));
+    }
+    let text = String::from_utf8(bytes).map_err(|error| {
+        let line =
+            error.as_bytes()[..error.utf8_error().valid_up_to()].iter().filter(|byte| **byte == b'\n').count() + 1;
+        Error::usage(format!("{name}:{line}: this is not UTF-8 text"), "save the file as UTF-8")
+    })?;
+    let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let folder = real
+        .parent()
+        .filter(|_| real.is_file())
+        .map_or_else(|| std::env::current_dir().unwrap_or_default(), Path::to_owned);
+    Ok((File { name, folder, text }, real))
+}
+
+fn host(project: &Project) -> Host {
+    let roster = espalier_agents::roster(&Default::default());
+    let installed = BUILT_IN_AGENTS.iter().find(|(name, _)| roster[*name].find(&project.env).is_ok());
+    let (repo, seen) = (project.repo.clone(), std::cell::RefCell::new(std::collections::HashMap::new()));
+    Host {
+        home: project.user_home(),
+        default_agent: installed.unwrap_or(&BUILT_IN_AGENTS[0]).0.to_owned(),
+        inspect_holdout: Box::new(move |dir| {
+            seen.borrow_mut().entry(dir.to_owned()).or_insert_with(|| inspect_holdout(&repo, dir)).clone()
+        }),
+    }
+}
+
+pub(crate) fn inspect_holdout(repo: &Repo, dir: &Path) -> Inspection {
+    let fault = |why: String, fix: &str| (format!("the holdout folder {} {why}", dir.display()), fix.to_owned());
+    let real = dir.canonicalize().ok().filter(|real| real.is_dir());
+    let real =
+        real.ok_or_else(|| fault("does not exist".into(), "give a path that is absolute, or relative to this file"))?;
+    let head = repo.resolve("HEAD").and_then(|head| repo.commit(head).ok());
+    let inside = real.strip_prefix(repo.checkout()).ok().map(|inside| inside.as_os_str().as_encoded_bytes());
+    let is_tracked =
+        inside.zip(head).is_some_and(|(inside, head)| matches!(repo.lookup(head.tree, inside.into()), Ok(Some(_))));
+    if is_tracked || repo.checkout().starts_with(&real) {
+        return Err(fault("is tracked in git, where any builder can read it".into(), "move it outside the repository"));
+    }
+    let files = loose_files(&real, "").map_err(|error| fault(format!("cannot be read: {error}"), "put that right"))?;
+    if files.is_empty() {
+        return Err(fault("is empty".into(), "put the hidden tests in it"));
+    }
+    let digests: String = files.iter().flat_map(|file| [digest_bytes(&file.path), digest_bytes(&file.bytes)]).collect();
+    Ok((real, digest_bytes(digests.as_bytes())))
+}
+
+/// A file from outside git that is laid into a workspace.
+pub(crate) struct LooseFile {
+    pub path: BString,
+    pub bytes: Vec<u8>,
+    pub executable: bool,
+}
+
+/// The file or folder at `source`, to be laid at `destination`. Links are followed.
+pub(crate) fn loose_files(source: &Path, destination: &str) -> std::io::Result<Vec<LooseFile>> {
+    let (mut files, mut total) = (Vec::new(), 0);
+    let mut todo = vec![(source.to_owned(), PathBuf::from(destination))];
+    while let Some((source, path)) = todo.pop() {
+        let found = source.metadata()?;
+        total += found.len().max(1024);
+        if total > MOST_LOOSE_BYTES {
+            return Err(std::io::Error::other(format!("it holds more than {} MB", MOST_LOOSE_BYTES >> 20)));
+        } else if found.is_dir() {
+            for entry in source.read_dir()? {
+                let name = entry?.file_name();
+                todo.extend((name != ".git" && name != "__pycache__").then(|| (source.join(&name), path.join(&name))));
+            }
+        } else if found.is_file() {
+            let path = path.into_os_string().into_encoded_bytes().into();
+            files.push(LooseFile {
+                path,
+                bytes: fs::read(&source)?,
+                executable: found.permissions().mode() & 0o100 != 0,
+            });
+        }
+    }
+    files.sort_by(|a, b| a.path.cmp(&b.path));
+    Ok(files)
+}

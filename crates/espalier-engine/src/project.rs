@@ -1,0 +1,150 @@
+//! One repository on this machine: where its files are, and who is running what in it.
+
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+
+use espalier_agents::Env;
+use espalier_core::names;
+use espalier_core::version::digest_bytes;
+use espalier_git::{Context, Oid, Pool, Repo, When};
+use etcetera::BaseStrategy;
+
+use crate::{Error, Result};
+
+pub struct Project {
+    pub(crate) repo: Repo,
+    pub(crate) pool: Pool,
+    /// `ESPALIER_HOME`.
+    pub(crate) home: PathBuf,
+    /// The operator's environment.
+    pub(crate) env: Env,
+}
+
+/// Proof that this process alone is running a plan, or landing.
+pub(crate) struct Exclusive(pub File);
+
+impl Project {
+    /// Opens the repository that holds `folder`.
+    pub fn open(folder: &Path) -> Result<Self> {
+        Self::new(Repo::discover(folder)?)
+    }
+
+    /// Starts a repository in `folder`, with a first commit of `files`.
+    pub fn create(folder: &Path, files: &[(&str, &str)]) -> Result<Self> {
+        let repo = Repo::init(folder)?;
+        let blob = |(path, text): &(&str, &str)| {
+            Ok((
+                (*path).into(),
+                Some(espalier_git::Leaf { kind: espalier_git::Kind::Blob, id: repo.write_blob(text.as_bytes())? }),
+            ))
+        };
+        let tree = repo.edit(repo.empty_tree(), files.iter().map(blob).collect::<Result<Vec<_>>>()?)?;
+        let commit = repo.write_commit(tree, &[], "Start the project\n", When::Now)?;
+        let project = Self::new(repo)?;
+        match project.repo.advance("refs/heads/main", None, commit, &project.lock_landing()?.0)? {
+            espalier_git::Advance::Done => Ok(project),
+            refused => Err(Error::System(format!("cannot check out the first commit: {refused:?}"))),
+        }
+    }
+
+    fn new(repo: Repo) -> Result<Self> {
+        let home = &espalier_home()?;
+        let unusable = |error| {
+            Error::usage(
+                format!("cannot keep workspaces in {}: {error}", home.display()),
+                "set ESPALIER_HOME to a folder that you can write",
+            )
+        };
+        let home = fs::create_dir_all(home).and_then(|()| home.canonicalize()).map_err(unusable)?;
+        // The same from every worktree. Short, as tests put sockets below it and their paths are limited.
+        let git_dir = repo.common_dir();
+        let name = git_dir
+            .parent()
+            .and_then(Path::file_name)
+            .map(|name| names::slug(&name.to_string_lossy()))
+            .unwrap_or_default();
+        let folder = format!(
+            "{}-{}",
+            &name[..name.floor_char_boundary(12)],
+            &digest_bytes(git_dir.as_os_str().as_encoded_bytes())[..8]
+        );
+        Ok(Self {
+            pool: Pool::new(&repo, home.join("pools").join(folder)),
+            repo,
+            home,
+            env: std::env::vars_os().collect(),
+        })
+    }
+
+    /// The root of the user's checkout.
+    pub fn checkout(&self) -> &Path {
+        self.repo.checkout()
+    }
+
+    pub(crate) fn user_home(&self) -> Option<PathBuf> {
+        self.env.get(std::ffi::OsStr::new("HOME")).map(PathBuf::from).filter(|home| home.is_absolute())
+    }
+
+    pub(crate) fn logs_of(&self, plan_key: &str, task: &str) -> PathBuf {
+        self.repo.own_dir().join("logs").join(plan_key).join(names::key(task))
+    }
+
+    /// Where `target` is now. A branch with no commit yet is at an empty commit that is always the same.
+    pub(crate) fn tip(&self, target: &str) -> Result<Oid> {
+        match self.repo.read_ref(target)? {
+            Some(tip) => Ok(tip),
+            None if self.repo.current_branch()? == target => Ok(self.repo.write_commit(
+                self.repo.empty_tree(),
+                &[],
+                "Start from nothing\n",
+                When::Fixed(946_684_800),
+            )?),
+            None => Err(Error::System(format!("cannot find the branch {}, which the plan builds on", short(target)))),
+        }
+    }
+
+    fn lock_file(&self, name: &str) -> Result<File> {
+        let folder = self.repo.own_dir().join("locks");
+        let open = || File::options().read(true).write(true).create(true).truncate(false).open(folder.join(name));
+        Ok(fs::create_dir_all(&folder).and_then(|()| open()).doing(|| format!("write in {}", folder.display()))?)
+    }
+
+    /// `None` if another process is running the plan.
+    pub(crate) fn lock_plan(&self, plan_key: &str) -> Result<Option<Exclusive>> {
+        let file = self.lock_file(plan_key)?;
+        loop {
+            match file.try_lock() {
+                Ok(()) => return Ok(Some(Exclusive(file))),
+                Err(TryLockError::WouldBlock) if self.is_running(plan_key) => return Ok(None),
+                // Someone was only looking.
+                Err(TryLockError::WouldBlock) => std::thread::yield_now(),
+                Err(TryLockError::Error(error)) => return Ok(Err(error).doing(|| "lock the plan")?),
+            }
+        }
+    }
+
+    pub(crate) fn is_running(&self, plan_key: &str) -> bool {
+        let file = File::open(self.repo.own_dir().join("locks").join(plan_key));
+        file.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
+    /// Waits for any other landing to end.
+    pub(crate) fn lock_landing(&self) -> Result<Exclusive> {
+        let file = self.lock_file("landing")?;
+        file.lock().doing(|| "wait for another landing")?;
+        Ok(Exclusive(file))
+    }
+}
+
+pub(crate) fn espalier_home() -> Result<PathBuf> {
+    let chosen = std::env::var_os("ESPALIER_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
+    let usual = || Some(etcetera::base_strategy::choose_native_strategy().ok()?.cache_dir().join("espalier"));
+    chosen
+        .or_else(usual)
+        .ok_or_else(|| Error::usage("there is no cache folder to keep workspaces in", "set ESPALIER_HOME or HOME"))
+}
+
+/// A branch as people name it.
+pub(crate) fn short(branch: &str) -> &str {
+    branch.strip_prefix("refs/heads/").unwrap_or(branch)
+}

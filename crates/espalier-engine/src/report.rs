@@ -1,0 +1,301 @@
+//! What has happened, for people and programs: `status`, `show`, `log` and `events`.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use espalier_core::outcome::{Cause, Failure, Reason};
+use espalier_core::progress::{Entry, Progress, State};
+use espalier_core::receipt::{Evidence, Receipt};
+use espalier_core::task::{Oracle, Task};
+use espalier_core::usage::Usage;
+use espalier_git::Oid;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::archive::{Branches, Receipts, Trees};
+use crate::ledger::Ledger;
+use crate::plans::no_such_task;
+use crate::project::short;
+use crate::survey::{Standing, survey};
+use crate::{Error, PlanFile, Project, Result};
+
+#[derive(Debug, Default)]
+pub struct Report {
+    pub plans: Vec<PlanReport>,
+    pub interrupted: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct PlanReport {
+    pub plan: String,
+    pub goal: Option<String>,
+    /// The branch that it builds on.
+    pub target: String,
+    pub running: bool,
+    pub usage: Usage,
+    /// The providers that its unfinished tasks are waiting for, and until when.
+    pub paused: HashMap<String, Timestamp>,
+    #[serde(skip)]
+    pub tasks: Vec<Entry>,
+}
+
+impl Report {
+    pub fn tasks(&self) -> impl Iterator<Item = &Entry> {
+        self.plans.iter().flat_map(|plan| &plan.tasks)
+    }
+
+    pub fn to_json(&self) -> serde_json::Value {
+        serde_json::json!({"tasks": self.tasks().collect::<Vec<_>>(), "plans": self.plans})
+    }
+}
+
+impl PlanReport {
+    pub(crate) fn new(
+        project: &Project,
+        file: &PlanFile,
+        target: &str,
+        standings: &[Standing],
+        running: bool,
+    ) -> Result<Self> {
+        let branches = Branches::open(&project.repo, &file.key)?;
+        let mut usage = Usage::default();
+        let mut tasks: Vec<Entry> = Vec::with_capacity(standings.len());
+        // For each task that is not done: the entry of whatever holds it up, which may be itself.
+        let mut obstacles: HashMap<&str, usize> = HashMap::new();
+        for Standing { task, progress, .. } in standings {
+            usage += progress.usage;
+            let mut progress = progress.clone();
+            let holders = task.needs.iter().filter_map(|need| obstacles.get(&**need).copied());
+            let obstacle =
+                holders.max_by_key(|at| tasks[*at].state.is_failed()).filter(|_| !progress.state.is_settled());
+            let was_running = matches!(progress.state, State::Running | State::Draining);
+            if was_running && !running {
+                let message = "Its run was cut off. The next run keeps the work so far, and continues from it.";
+                progress.failure = Some(Failure::new(Cause::System, Reason::Interrupted, message));
+            }
+            if !(progress.state.is_settled() || was_running && running) {
+                progress.state = if obstacle.is_some() { State::Waiting } else { State::Ready };
+            }
+            let mut entry = Entry::new(&file.name, &task.id, &progress, branches.of(&task.id, &progress));
+            if let Some(holder) =
+                obstacle.map(|at| &tasks[at]).filter(|_| entry.state == State::Waiting && entry.message.is_none())
+            {
+                entry.message = Some(format!("Waits for `{}`, which is {}.", holder.id, holder.state));
+                entry.next = holder.next.clone();
+            }
+            if running && matches!(entry.state, State::Ready) {
+                entry.next = Some("espalier status".to_owned());
+            }
+            obstacles.extend((!entry.state.is_done()).then_some((&*task.id, obstacle.unwrap_or(tasks.len()))));
+            tasks.push(entry);
+        }
+        Ok(Self {
+            plan: file.name.clone(),
+            goal: file.plan.goal.clone(),
+            target: short(target).to_owned(),
+            running,
+            usage,
+            paused: HashMap::new(),
+            tasks,
+        })
+    }
+}
+
+/// A plan, with the branch that it was last run on.
+pub(crate) struct Known {
+    pub file: PlanFile,
+    pub target: String,
+}
+
+impl Known {
+    /// `file`, or else every plan that has been run, latest first.
+    pub fn all<'a>(
+        project: &'a Project,
+        ledger: &'a Ledger,
+        file: Option<&'a PlanFile>,
+    ) -> Result<impl Iterator<Item = Result<Self>> + 'a> {
+        let mut records = ledger.plans()?;
+        let current = project.repo.current_branch()?;
+        // If its branch has been deleted, the plan is judged against the current one.
+        let target = move |recorded: Option<&String>| {
+            recorded.filter(|it| project.repo.read_ref(it).is_ok_and(|tip| tip.is_some())).unwrap_or(&current).clone()
+        };
+        let named = file.map(|file| {
+            Ok(Self {
+                file: file.clone(),
+                target: target(records.iter().find(|it| it.key == file.key).map(|it| &it.target)),
+            })
+        });
+        records.retain(|_| file.is_none());
+        let recorded = records.into_iter().map(move |it| {
+            Ok(Self { file: PlanFile::as_recorded(project, ledger, &it)?, target: target(Some(&it.target)) })
+        });
+        Ok(named.into_iter().chain(recorded))
+    }
+
+    /// The plan that was run last of those that have the task `id`.
+    pub fn with_task(project: &Project, ledger: &Ledger, file: Option<&PlanFile>, id: &str) -> Result<Self> {
+        let mut others = Vec::new();
+        for known in Self::all(project, ledger, file)? {
+            let known = known?;
+            if known.file.plan.tasks.iter().any(|task| task.id == id) {
+                return Ok(known);
+            }
+            others.extend(known.file.plan.tasks);
+        }
+        Err(no_such_task(
+            id,
+            file.map_or("any plan that has run here", |file| &file.name),
+            others.iter().map(|task| &*task.id),
+        ))
+    }
+
+    pub fn survey(&self, project: &Project, ledger: &Ledger) -> Result<Vec<Standing>> {
+        survey(project, &self.file.plan.tasks, &self.target, ledger.progress(&self.file.key)?)
+    }
+
+    pub fn report(&self, project: &Project, standings: &[Standing]) -> Result<PlanReport> {
+        PlanReport::new(project, &self.file, &self.target, standings, project.is_running(&self.file.key))
+    }
+}
+
+/// Where the tasks of `file` stand, or those of every plan that has been run.
+pub fn status(project: &Project, file: Option<&PlanFile>) -> Result<Report> {
+    let ledger = Ledger::open(project)?;
+    let pauses = ledger.pauses(Timestamp::now())?;
+    let report = |known: Result<Known>| {
+        let known = known?;
+        let standings = known.survey(project, &ledger)?;
+        let open = || standings.iter().filter(|it| !it.progress.state.is_settled()).flat_map(|it| it.task.agents());
+        let paused = pauses.iter().filter(|(vendor, _)| open().any(|agent| agent.vendor == *vendor)).cloned().collect();
+        Ok(PlanReport { paused, ..known.report(project, &standings)? })
+    };
+    Ok(Report { plans: Known::all(project, &ledger, file)?.map(report).collect::<Result<_>>()?, interrupted: false })
+}
+
+/// One task in full: its entry, and its receipt or the evidence of its last attempt.
+#[derive(Debug, Serialize)]
+pub struct Details {
+    #[serde(flatten)]
+    pub entry: Entry,
+    pub work: String,
+    pub oracle: Option<Oracle>,
+    pub misfire: Option<String>,
+    pub base: Option<String>,
+    pub tree: Option<String>,
+    pub built_by: Option<String>,
+    pub verified_at: Option<Timestamp>,
+    pub usage: Usage,
+    pub judges: Vec<String>,
+    pub evidence: Vec<Evidence>,
+    pub tried: Vec<String>,
+    pub unchecked: Vec<String>,
+    pub flaky: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
+}
+
+impl Details {
+    pub(crate) fn new(
+        project: &Project,
+        entry: Entry,
+        task: &Task,
+        progress: &Progress,
+        receipt: Option<&Receipt>,
+    ) -> Self {
+        let commit = progress.commit.as_ref().and_then(|commit| Oid::from_hex(commit.as_bytes()).ok());
+        let kept = commit.and_then(|commit| Trees::read(&project.repo, commit));
+        let proven =
+            receipt.cloned().unwrap_or_else(|| Receipt { evidence: progress.evidence.clone(), ..Receipt::default() });
+        Self {
+            entry,
+            work: task.work.text().to_owned(),
+            oracle: task.gates.oracle.clone(),
+            misfire: task.gates.misfire.clone(),
+            base: kept.as_ref().map(|kept| kept.base.to_string()),
+            tree: kept.map(|kept| kept.tree.to_string()),
+            built_by: proven.built_by,
+            verified_at: receipt.map(|receipt| receipt.verified_at),
+            usage: progress.usage,
+            judges: proven.judges,
+            evidence: proven.evidence,
+            tried: proven.tried,
+            unchecked: proven.unchecked,
+            flaky: proven.flaky,
+            diff: None,
+        }
+    }
+
+    /// For a receipt whose plan is not known here, as in a clone that fetched it.
+    pub(crate) fn of_receipt(project: &Project, proof: &std::sync::Arc<crate::archive::Proof>) -> Result<Self> {
+        let (task, tip) = (proof.task(), project.repo.resolve("HEAD"));
+        let has_landed = tip.map_or(Ok(false), |tip| {
+            crate::landed::landed(&project.repo, tip, std::slice::from_ref(proof)).map(|found| !found.is_empty())
+        })?;
+        let progress = Progress::recall(task, None, Some(&proof.receipt), has_landed);
+        let entry = Entry {
+            next: None,
+            ..Entry::new("", &task.id, &progress, Branches::open(&project.repo, "")?.of(&task.id, &progress))
+        };
+        Ok(Self::new(project, entry, task, &progress, Some(&proof.receipt)))
+    }
+}
+
+pub fn show(project: &Project, file: Option<&PlanFile>, id: &str, with_diff: bool) -> Result<Details> {
+    let ledger = Ledger::open(project)?;
+    let mut details = match Known::with_task(project, &ledger, file, id) {
+        Ok(known) => {
+            let mut standings = known.survey(project, &ledger)?;
+            let at = standings.iter().position(|it| it.task.id == id).unwrap_or_default();
+            let entry = known.report(project, &standings[..=at])?.tasks.swap_remove(at);
+            let Standing { task, progress, proof } = standings.swap_remove(at);
+            Details::new(project, entry, &task, &progress, proof.as_ref().map(|proof| &proof.receipt))
+        }
+        Err(unknown) => Details::of_receipt(project, &Receipts::open(&project.repo)?.newest(id)?.ok_or(unknown)?)?,
+    };
+    if with_diff {
+        let ids = [&details.base, &details.tree].map(|id| Oid::from_hex(id.as_ref()?.as_bytes()).ok());
+        let patch = if let [Some(base), Some(tree)] = ids { project.repo.patch(base, tree, &[])? } else { Vec::new() };
+        details.diff = Some(String::from_utf8_lossy(&patch).into_owned());
+    }
+    Ok(details)
+}
+
+/// The task's transcripts, oldest first, each with the number of its attempt.
+pub fn logs(project: &Project, file: Option<&PlanFile>, id: &str) -> Result<Vec<(u32, PathBuf)>> {
+    let known = Known::with_task(project, &Ledger::open(project)?, file, id)?;
+    let mut paths: Vec<_> = project
+        .logs_of(&known.file.key, id)
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .collect();
+    paths.sort();
+    let attempt = |path: &PathBuf| path.file_stem()?.to_str()?.rsplit('-').next()?.parse().ok();
+    Ok(paths.into_iter().filter_map(|path| Some((attempt(&path)?, path))).collect())
+}
+
+/// Gives `each` every event as a line of JSON, until it returns false. With `follow`, that goes on
+/// for as long as any plan is running.
+pub fn events(
+    project: &Project,
+    task: Option<&str>,
+    follow: bool,
+    each: &mut dyn FnMut(&str) -> bool,
+) -> Result<(), Error> {
+    let ledger = Ledger::open(project)?;
+    let mut last = 0;
+    loop {
+        let is_live = follow && ledger.plans()?.iter().any(|plan| project.is_running(&plan.key));
+        let batch = ledger.events(last, task)?;
+        if !batch.iter().all(|(_, json)| each(json)) || batch.is_empty() && !is_live {
+            return Ok(());
+        }
+        match batch.last() {
+            Some((number, _)) => last = *number,
+            None => std::thread::sleep(std::time::Duration::from_millis(100)),
+        }
+    }
+}

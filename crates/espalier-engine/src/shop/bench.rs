@@ -1,0 +1,429 @@
+//! Runs the commands and agents of one attempt, and keeps its transcript and evidence.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+use espalier_agents::{End, Note, Reply, Role, Turn};
+use espalier_core::event::Kind;
+use espalier_core::globs::Globs;
+use espalier_core::outcome::{Cause, Conversation, Failure, Reason};
+use espalier_core::receipt::{Cache, Conditions, Evidence, NO_SANDBOX, Rung};
+use espalier_core::task::{AgentChoice, Oracle, Sandbox, Task};
+use espalier_core::text::{duration, ending, headline};
+use espalier_core::usage::{Budget, Usage};
+use espalier_core::version::digest;
+use espalier_exam::Reach;
+use espalier_exam::junit::{LARGEST_REPORT, Report};
+use espalier_git::{Context, Lease};
+use espalier_process::{Cancel, Command, Ending, Log, Redactor, Stream, Tail, sandbox_on_offer};
+
+use super::site::{Group, Site, Spot};
+use super::{Shop, Stop};
+use crate::base::Base;
+use crate::plans::LooseFile;
+use crate::trees::GitTree;
+use crate::{Result, lock};
+
+/// Baselines are shared between tasks that start close together, so few need remembering.
+const MOST_BASELINES: usize = 256;
+
+pub struct Bench<'a> {
+    pub shop: &'a Shop<'a>,
+    pub base: Base,
+    pub attempt: u32,
+    pub cancel: Cancel,
+    pub log: Log,
+    pub evidence: Vec<Evidence>,
+    pub usage: Usage,
+    /// The group in which gates run.
+    pub gates: Group,
+    listener: &'a dyn Fn(Kind),
+    rung: Option<Rung>,
+    sites: HashMap<Group, Site<'a>>,
+}
+
+/// One command, on one tree, in the surroundings of one task.
+#[derive(Clone, Copy)]
+pub struct Trial<'t> {
+    pub gate: Rung,
+    pub task: &'t Task,
+    pub command: &'t str,
+    pub spot: Spot,
+}
+
+#[derive(Clone)]
+pub struct Run {
+    pub ending: Ending,
+    /// The end of its output, redacted, and of its standard output alone.
+    pub output: String,
+    pub stdout: String,
+    /// The JUnit report that it wrote, or why there is none.
+    pub report: Result<std::sync::Arc<Report>, String>,
+    pub evidence: Evidence,
+}
+
+impl Run {
+    pub fn passed(&self) -> bool {
+        self.ending == Ending::Exited(0)
+    }
+
+    /// `what` happened, and then the end of the output.
+    pub fn explain(&self, what: &str) -> String {
+        format!("{what}\n{}", ending(&self.output, 4000)).trim_end().to_owned()
+    }
+
+    /// As in "`make test` exited 2".
+    pub fn summary(&self) -> String {
+        format!("`{}` {}", headline(&self.evidence.command, 200), self.ending)
+    }
+}
+
+impl<'a> Bench<'a> {
+    /// The secrets of all `tasks` are kept out of `transcript`.
+    pub fn new(
+        shop: &'a Shop<'a>,
+        base: Base,
+        tasks: &[&Task],
+        transcript: impl Write + Send + 'static,
+        listener: &'a dyn Fn(Kind),
+    ) -> Self {
+        let mut distinct: Vec<&Task> = tasks.to_vec();
+        distinct.dedup_by(|a, b| a.surroundings == b.surroundings && a.agents().eq(b.agents()));
+        let redactor = Redactor::new(distinct.iter().flat_map(|task| shop.secrets(task)).map(|secret| secret.value));
+        Self {
+            shop,
+            base,
+            attempt: 1,
+            cancel: Cancel::default(),
+            log: Log::new(transcript, redactor),
+            evidence: Vec::new(),
+            usage: Usage::default(),
+            gates: Group::Gate,
+            listener,
+            rung: None,
+            sites: HashMap::new(),
+        }
+    }
+
+    pub fn reach(&mut self, rung: Rung) {
+        if self.rung.replace(rung) != Some(rung) {
+            (self.listener)(Kind::Rung { rung, attempt: self.attempt });
+        }
+    }
+
+    pub fn base_spot(&self) -> Spot {
+        Spot { head: self.base.commit, tree: self.base.tree }
+    }
+
+    fn site(&mut self, group: Group, user: &str) -> Result<&mut Site<'a>> {
+        Ok(match self.sites.entry(group) {
+            Entry::Occupied(held) => held.into_mut(),
+            Entry::Vacant(free) => free.insert(Site::new(self.shop.project, group, user)?),
+        })
+    }
+
+    pub fn workspace(&mut self, group: Group, task: &Task) -> Result<&mut Lease<'a>> {
+        Ok(&mut self.site(group, &task.id)?.lease)
+    }
+
+    /// Hands every workspace back to the pool.
+    pub fn release(&mut self) {
+        self.sites.clear();
+    }
+
+    pub fn release_builder(&mut self) {
+        self.sites.remove(&Group::Build);
+    }
+
+    /// Leaves the group's workspace holding `spot`, plus only what `copy` and `setup` add.
+    pub fn ready(&mut self, group: Group, task: &Task, spot: Spot) -> Result<(), Stop> {
+        let (attributes, surroundings, copies) = (self.base.tree, &task.surroundings, self.shop.copies(task)?);
+        for path in &surroundings.copy {
+            if self.shop.project.repo.lookup(attributes, path.as_str().into())?.is_some_and(|leaf| leaf.is_blob()) {
+                return Err(Failure::of_plan(
+                    Reason::Setup,
+                    format!("`copy` names {path}, which git tracks.\nTake it out of `copy`."),
+                )
+                .into());
+            }
+        }
+        let site = self.site(group, &task.id)?;
+        let is_set_up = site.reset(spot, attributes, surroundings)?;
+        lay(&mut site.lease, &copies)?;
+        if is_set_up {
+            return Ok(());
+        }
+        let set_up = match &surroundings.setup {
+            Some(command) => Some(self.execute(group, Trial { gate: Rung::Setup, task, command, spot })?),
+            None => None,
+        };
+        self.site(group, &task.id)?.settle(spot, attributes, surroundings)?;
+        let Some(failed) = set_up.filter(|run| !run.passed()) else { return Ok(()) };
+        let (cause, on) =
+            if spot.tree == attributes { (Cause::Plan, "before any work") } else { (Cause::Work, "on the result") };
+        Err(Failure::new(cause, Reason::Setup, failed.explain(&format!("The setup fails {on}: {}.", failed.summary())))
+            .into())
+    }
+
+    /// Runs a gate's command on a clean copy of its tree.
+    pub fn run(&mut self, trial: Trial) -> Result<Run, Stop> {
+        self.run_with(self.gates, trial, &[])
+    }
+
+    /// The same in `group`, with `overlay` laid over the tree.
+    pub fn run_with(&mut self, group: Group, trial: Trial, overlay: &[LooseFile]) -> Result<Run, Stop> {
+        self.reach(trial.gate);
+        self.ready(group, trial.task, trial.spot)?;
+        let workspace = self.workspace(group, trial.task)?;
+        lay(workspace, overlay)?;
+        // A report that was committed, or left by an earlier run, is never read.
+        reports(workspace, &trial.task.gates.junit).iter().try_for_each(|path| workspace.remove(path))?;
+        self.execute(group, trial)
+    }
+
+    /// Runs a command on the base, or takes the result of a task that already has.
+    /// A result that is not `expected` may come of a stale cache, so it is checked from cold.
+    pub fn on_base(&mut self, task: &Task, command: &str, expected: impl Fn(&Run) -> bool) -> Result<Run, Stop> {
+        let trial = Trial { gate: Rung::Baseline, task, command, spot: self.base_spot() };
+        let slot = {
+            let mut baselines = lock(&self.shop.baselines);
+            if baselines.len() > MOST_BASELINES {
+                baselines.clear();
+            }
+            baselines.entry(self.identity(trial)).or_default().clone()
+        };
+        let mut slot = lock(&slot);
+        let mut run = match slot.clone().filter(&expected) {
+            Some(shared) => {
+                self.evidence.extend((!self.evidence.contains(&shared.evidence)).then(|| shared.evidence.clone()));
+                shared
+            }
+            None => self.run(trial)?,
+        };
+        if !expected(&run) && run.evidence.conditions.cache == Cache::Warm {
+            let mut cold = task.clone();
+            cold.surroundings.cache = Some(Globs::default());
+            run = self.run(Trial { task: &cold, ..trial })?;
+        }
+        Ok(slot.insert(run).clone())
+    }
+
+    /// `None` if the base cannot even be set up, as may be so when it has conflicts.
+    pub fn on_base_if_possible(&mut self, task: &Task, command: &str) -> Result<Option<Run>, Stop> {
+        match self.on_base(task, command, |_| true) {
+            Err(Stop::Failed(failure)) if failure.reason == Reason::Setup => Ok(None),
+            run => run.map(Some),
+        }
+    }
+
+    /// The same for two trials exactly when one's result can stand for the other's.
+    pub fn identity(&self, Trial { task, command, spot, .. }: Trial) -> String {
+        let tree = GitTree::new(&self.shop.project.repo, self.base.tree);
+        let commands = [Some(command), task.surroundings.setup.as_deref()];
+        let is_per_task =
+            commands.into_iter().flatten().any(|command| Reach::for_task(task, command, &tree).is_per_task);
+        digest(&(
+            spot.tree.to_string(),
+            command,
+            &task.surroundings,
+            &task.gates.junit,
+            task.policy.timeout,
+            is_per_task.then_some(&task.id),
+        ))
+    }
+
+    /// Runs a command in the group's workspace as it stands.
+    pub fn execute(&mut self, group: Group, Trial { gate, task, command, spot }: Trial) -> Result<Run, Stop> {
+        let launch = self.launch(group, task, None)?.shell(command);
+        let on = if spot.tree == self.base.tree && gate != Rung::Work { " on the base" } else { "" };
+        self.log.heading(&format!("{gate}{on}: {}", command.replace('\n', "\n   ")));
+        let mut stdout = Tail::new(16 << 10);
+        let exit = launch.run(b"", &mut |stream, bytes: &[u8]| {
+            self.log.write(bytes);
+            if stream == Stream::Out {
+                stdout.push(bytes);
+            }
+        });
+        let (exit, output) = (exit.doing(|| format!("run `{}`", headline(command, 80)))?, self.log.end_section());
+        self.log.heading(&format!("{} after {}", exit.ending, duration(exit.duration)));
+        if exit.ending == Ending::Cancelled {
+            return Err(Stop::Interrupted);
+        }
+        let (stdout, machine) = (self.log.redactor().text(&stdout.text()), self.shop.machine.clone());
+        let site = self.site(group, &task.id)?;
+        // A full disk makes any command fail, and that is nobody's work.
+        if exit.ending != Ending::Exited(0) && output.contains("No space left on device") && is_full(&site.tmp) {
+            return Err(crate::Error::System(format!(
+                "cannot run `{}`: No space left on device",
+                headline(command, 80)
+            ))
+            .into());
+        }
+        let wants_report = !matches!(gate, Rung::Setup | Rung::Work);
+        let report = if wants_report { read_reports(&site.lease, &task.gates.junit) } else { Err(String::new()) };
+        let measure = task
+            .gates
+            .oracle
+            .iter()
+            .find_map(|oracle| if let Oracle::Measure(it) = oracle { Some(it) } else { None })
+            .filter(|it| it.command == command);
+        let measured =
+            measure.and_then(|_| espalier_exam::output::last_number(&stdout).ok()).map(|number| number.to_string());
+        let evidence = Evidence {
+            gate,
+            command: command.to_owned(),
+            exit_status: exit.ending.code(),
+            duration_ms: exit.duration.as_millis() as u64,
+            tree: spot.tree.to_string(),
+            conditions: Conditions {
+                machine,
+                cache: site.cache,
+                sandbox: exit.sandbox.unwrap_or_else(|| NO_SANDBOX.to_owned()),
+                stated: measure.and_then(|measure| measure.conditions.clone()),
+            },
+            result: measured.or_else(|| report.as_ref().ok().map(ToString::to_string)),
+        };
+        (self.listener)(Kind::Evidence { evidence: Box::new(evidence.clone()) });
+        self.evidence.push(evidence.clone());
+        Ok(Run { ending: exit.ending, output, stdout, report, evidence })
+    }
+
+    /// Gives an agent a turn in the group's workspace. `conversing` hears the conversation's id.
+    pub fn converse(
+        &mut self,
+        group: Group,
+        task: &Task,
+        call: Call,
+        conversing: &mut dyn FnMut(&str),
+    ) -> Result<Reply, Stop> {
+        let Call { choice, prompt, resume, budget } = call;
+        let missing = || Failure::of_plan(Reason::AgentMisconfigured, format!("There is no agent `{}`.", choice.name));
+        let agent = self.shop.roster.get(&choice.name).ok_or_else(missing)?.0.clone();
+        let turn = Turn {
+            role: if group == Group::Audit { Role::Audit } else { Role::Build },
+            prompt,
+            model: choice.model.as_deref(),
+            resume,
+            budget,
+            silence: task.policy.silence,
+            confine_itself: task.surroundings.sandbox != Sandbox::Off && sandbox_on_offer().is_none(),
+            launch: self.launch(group, task, Some(choice))?,
+        };
+        self.log.heading(&format!("{} by {choice}{}", group.name(), if resume.is_some() { ", resumed" } else { "" }));
+        let (started, mut last_shown) = (Instant::now(), None::<Instant>);
+        let reply = agent.take_turn(turn, &mut |note| match note {
+            Note::Output(bytes) => self.log.write(bytes),
+            Note::Conversation(id) => conversing(id),
+            // An agent that acts faster than anyone can read must not flood the listener.
+            Note::Activity(_) if last_shown.is_some_and(|shown| shown.elapsed() < Duration::from_millis(50)) => {}
+            Note::Activity(text) => {
+                last_shown = Some(Instant::now());
+                (self.listener)(Kind::Activity { text: headline(&self.log.redactor().text(text), 160) });
+            }
+        });
+        let (mut reply, output) = (reply.doing(|| format!("run the agent {choice}"))?, self.log.end_section());
+        self.usage += reply.usage;
+        let used = if reply.usage == Usage::default() {
+            String::new()
+        } else {
+            format!(", {} tokens, {}", reply.usage.tokens(), reply.usage)
+        };
+        self.log.heading(&format!("{choice} ended after {}{used}", duration(started.elapsed())));
+        let redact = |text: &str| self.log.redactor().text(text);
+        reply.end = match reply.end {
+            End::Unavailable(mut outage) => {
+                outage.message = redact(&outage.message);
+                End::Unavailable(outage)
+            }
+            End::Finished(answer) => End::Finished(redact(&answer)),
+            End::Failed(how) => {
+                End::Failed(format!("{}.\n{}", redact(how.trim_end_matches('.')), ending(&output, 2000)))
+            }
+            End::Misconfigured(why) => End::Misconfigured(redact(&why)),
+            other => other,
+        };
+        Ok(reply)
+    }
+
+    /// The sandbox that is enforced on `task`'s commands.
+    pub fn sandbox_name(task: &Task) -> &'static str {
+        sandbox_on_offer().filter(|_| task.surroundings.sandbox != Sandbox::Off).unwrap_or(NO_SANDBOX)
+    }
+
+    fn launch(&mut self, group: Group, task: &Task, agent: Option<&AgentChoice>) -> Result<Command> {
+        let (shop, attempt, base, cancel) = (self.shop, self.attempt, self.base.commit, self.cancel.clone());
+        let agent = agent.and_then(|choice| Some((choice.vendor.as_str(), shop.footprint(choice)?)));
+        let site = self.site(group, &task.id)?;
+        let dir = site.lease.enter().to_owned();
+        let mut env = shop.env.clone();
+        env.extend(agent.iter().flat_map(|(_, footprint)| footprint.env.clone()));
+        env.extend(shop.task_env(task));
+        let about = [
+            ("ESPALIER_TASK", task.id.clone()),
+            ("ESPALIER_ATTEMPT", attempt.to_string()),
+            ("ESPALIER_BASE", base.to_string()),
+            ("ESPALIER_ROLE", group.role().to_owned()),
+            ("ESPALIER_PORT", site.ports.first.to_string()),
+        ];
+        env.extend(about.map(|(name, value)| (name.into(), value.into())));
+        env.extend([("TMPDIR".into(), site.tmp.clone().into()), ("PWD".into(), dir.clone().into())]);
+        let sandbox = match &task.surroundings.sandbox {
+            Sandbox::On { write } => Some(shop.confinement.sandbox([dir.clone(), site.tmp.clone()], write, agent)),
+            Sandbox::Off => None,
+        };
+        Ok(Command {
+            argv: Vec::new(),
+            dir,
+            env,
+            sandbox,
+            timeout: task.policy.timeout,
+            cancel,
+            lock: Some(site.lease.lock()),
+        })
+    }
+}
+
+/// What an agent is asked.
+pub struct Call<'c> {
+    pub choice: &'c AgentChoice,
+    pub prompt: &'c str,
+    pub resume: Option<&'c Conversation>,
+    pub budget: Budget,
+}
+
+fn lay(workspace: &mut Lease, files: &[LooseFile]) -> Result<()> {
+    Ok(files.iter().try_for_each(|file| workspace.put(file.path.as_ref(), &file.bytes, file.executable))?)
+}
+
+/// Whether the disk that holds `path` has less than 16 MB left.
+pub fn is_full(path: &std::path::Path) -> bool {
+    rustix::fs::statvfs(path).is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) < 16 << 20)
+}
+
+/// The files that `patterns` name. In a folder, or by a wildcard, only XML files count.
+fn reports(workspace: &Lease, patterns: &Globs) -> std::collections::BTreeSet<String> {
+    let search = |pattern: &String| {
+        let fixed: Vec<_> = pattern.split('/').take_while(|part| !part.contains(['*', '?', '{', '['])).collect();
+        let depth = if pattern.contains("**") { 8 } else { (pattern.split('/').count() - fixed.len()).max(2) };
+        workspace.files_at(&fixed.join("/"), depth)
+    };
+    let is_report =
+        |path: &String| patterns.matches(path) && (path.ends_with(".xml") || patterns.patterns().contains(path));
+    patterns.patterns().iter().flat_map(search).filter(is_report).collect()
+}
+
+fn read_reports(workspace: &Lease, patterns: &Globs) -> Result<std::sync::Arc<Report>, String> {
+    let paths = reports(workspace, patterns);
+    if paths.is_empty() {
+        return Err(format!("it wrote no JUnit report at {}", patterns.patterns().join(" or ")));
+    }
+    let mut report = Report::default();
+    for path in paths {
+        let xml =
+            workspace.read(&path, LARGEST_REPORT).ok_or_else(|| format!("its report {path} is not a plain file"))?;
+        report.read(&xml).map_err(|why| format!("its report {path} cannot be read: {why}"))?;
+    }
+    Ok(report.into())
+}

@@ -1,0 +1,138 @@
+//! Decides what each command may write, and what is hidden from it.
+
+use std::ffi::OsStr;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use espalier_agents::Footprint;
+use espalier_core::plan::{BUILT_IN_AGENTS, Plan};
+use espalier_process::Sandbox;
+
+use crate::Project;
+
+/// Package download caches: the program that uses one, the variable that moves its parent, that
+/// parent's usual place in the home folder, and its paths in there. Those with no `/` are files.
+const CACHES: [(&str, &str, &str, &[&str]); 17] = [
+    (
+        "cargo",
+        "CARGO_HOME",
+        ".cargo",
+        &["registry/", "git/", ".package-cache", ".package-cache-mutate", ".global-cache"],
+    ),
+    ("npm", "", ".npm", &["_cacache/", "_logs/", "_npx/"]),
+    ("node", "XDG_CACHE_HOME", ".cache", &["node/", "node-gyp/"]),
+    ("pnpm", "XDG_CACHE_HOME", ".cache", &["pnpm/"]),
+    ("pnpm", "XDG_DATA_HOME", ".local/share", &["pnpm/store/"]),
+    ("yarn", "XDG_CACHE_HOME", ".cache", &["yarn/"]),
+    ("yarn", "", ".yarn", &["berry/"]),
+    ("bun", "BUN_INSTALL", ".bun", &["install/cache/"]),
+    ("python3", "XDG_CACHE_HOME", ".cache", &["pip/"]),
+    ("uv", "XDG_CACHE_HOME", ".cache", &["uv/"]),
+    ("poetry", "XDG_CACHE_HOME", ".cache", &["pypoetry/"]),
+    ("go", "XDG_CACHE_HOME", ".cache", &["go-build/"]),
+    ("go", "GOPATH", "go", &["pkg/"]),
+    ("java", "", ".m2", &["repository/", "wrapper/"]),
+    (
+        "java",
+        "GRADLE_USER_HOME",
+        ".gradle",
+        &["caches/", "wrapper/", "daemon/", "native/", "notifications/", "workers/", ".tmp/"],
+    ),
+    ("deno", "XDG_CACHE_HOME", ".cache", &["deno/"]),
+    ("ccache", "XDG_CACHE_HOME", ".cache", &["ccache/"]),
+];
+
+/// Settings and programs in the home folder that would run outside the sandbox later.
+const TOOLS: [&str; 14] = [
+    ".gitconfig",
+    ".config/git",
+    ".ssh",
+    ".cargo/bin",
+    ".cargo/config.toml",
+    ".cargo/config",
+    ".rustup",
+    ".npmrc",
+    ".local/bin",
+    ".profile",
+    ".bashrc",
+    ".bash_profile",
+    ".zshrc",
+    ".gemini",
+];
+
+const SHARED_TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
+
+pub struct Confinement {
+    common: Sandbox,
+    /// Each vendor's own state, which only that vendor's agents may write.
+    vendor_state: Vec<(&'static str, PathBuf)>,
+}
+
+/// `path` without links, as far as it exists.
+fn real(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| {
+        path.parent().zip(path.file_name()).map_or_else(|| path.to_owned(), |(parent, name)| real(parent).join(name))
+    })
+}
+
+/// The sandbox can only grant what exists.
+fn existing(path: &Path, is_folder: bool) -> PathBuf {
+    if is_folder {
+        _ = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path);
+    }
+    real(path)
+}
+
+impl Confinement {
+    pub fn new(project: &Project, plan: &Plan, plan_path: Option<&Path>) -> Self {
+        let variable =
+            |name: &str| project.env.get(OsStr::new(name)).map(PathBuf::from).filter(|path| path.is_absolute());
+        let (home, search_path) = (project.user_home(), project.env.get(OsStr::new("PATH")));
+        let mut writable: Vec<_> =
+            ["GOMODCACHE", "GOCACHE"].into_iter().filter_map(variable).map(|path| existing(&path, true)).collect();
+        for (program, moved_by, usual, paths) in CACHES {
+            let Some(parent) = variable(moved_by).or_else(|| Some(home.as_ref()?.join(usual))) else { continue };
+            if which::which_in(program, search_path, "/").is_ok() {
+                for path in paths {
+                    writable.push(existing(&parent.join(path), path.ends_with('/')));
+                    _ = std::fs::File::create_new(parent.join(path));
+                }
+            }
+        }
+
+        let mut protected = project.repo.worktrees();
+        protected.extend([project.repo.common_dir().to_owned(), project.home.clone()]);
+        protected.extend(plan_path.map(|path| project.checkout().join(path)));
+        protected.extend(std::env::current_exe());
+        protected.extend(search_path.into_iter().flat_map(std::env::split_paths).filter(|folder| folder.is_absolute()));
+        protected.extend(home.iter().flat_map(|home| TOOLS.map(|tool| home.join(tool))));
+        let holdouts = plan.tasks.iter().filter_map(|task| Some(task.gates.holdout.as_ref()?.dir.clone()));
+        let hidden: std::collections::BTreeSet<_> =
+            holdouts.chain([project.repo.own_dir(), project.home.join("pools")]).collect();
+
+        let built_in = espalier_agents::roster(&Default::default());
+        let state = |(name, vendor): &(&str, &'static str)| {
+            let vendor = *vendor;
+            built_in[*name].footprint(&project.env).state.into_iter().map(move |path| (vendor, real(&path)))
+        };
+        let common = Sandbox {
+            own: Vec::new(),
+            writable,
+            shared: SHARED_TEMPORARY.map(|path| real(Path::new(path))).into(),
+            protected: protected.iter().map(|path| real(path)).collect(),
+            hidden: hidden.iter().map(|path| real(path)).collect(),
+        };
+        Self { common, vendor_state: BUILT_IN_AGENTS.iter().flat_map(state).collect() }
+    }
+
+    /// The sandbox for a command that owns `own`, and runs `agent` if there is one.
+    pub fn sandbox(&self, own: [PathBuf; 2], more: &[PathBuf], agent: Option<(&str, &Footprint)>) -> Sandbox {
+        let mut sandbox = Sandbox { own: own.into(), ..self.common.clone() };
+        sandbox.writable.extend(more.iter().map(|path| existing(path, true)));
+        let of_agent = agent.iter().flat_map(|(_, footprint)| footprint.state.iter().chain(&footprint.scratch));
+        sandbox.writable.extend(of_agent.map(|path| existing(path, path.extension().is_none())));
+        let of_others = self.vendor_state.iter().filter(|(owner, _)| agent.is_none_or(|(vendor, _)| vendor != *owner));
+        sandbox.protected.extend(of_others.map(|(_, path)| path.clone()));
+        sandbox
+    }
+}

@@ -1,0 +1,82 @@
+//! Where commands run. A [`Shop`] serves one plan; a [`Bench`] serves one attempt, landing or check.
+
+mod bench;
+mod confinement;
+mod ports;
+mod site;
+mod supplies;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex};
+
+use espalier_agents::{Agent, Env, Footprint};
+use espalier_core::outcome::{Failure, Outage};
+use espalier_core::plan::Plan;
+use espalier_core::task::AgentChoice;
+
+pub use self::bench::{Bench, Call, Run, Trial, is_full};
+use self::confinement::Confinement;
+pub use self::site::{Group, Spot};
+pub use self::supplies::base_env;
+use crate::{Error, Project};
+
+/// Why an attempt goes no further.
+#[derive(Debug)]
+pub enum Stop {
+    Failed(Failure),
+    Unavailable { vendor: String, outage: Outage },
+    Interrupted,
+}
+
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+impl From<espalier_git::Error> for Stop {
+    fn from(error: espalier_git::Error) -> Self {
+        Error::from(error).into()
+    }
+}
+
+pub struct Shop<'a> {
+    pub project: &'a Project,
+    roster: BTreeMap<String, (Arc<dyn Agent>, Footprint)>,
+    env: Env,
+    confinement: Confinement,
+    machine: String,
+    /// Runs on a base, which tasks on that base share. A slot is locked while its run is under way.
+    baselines: Mutex<HashMap<String, Arc<Mutex<Option<Run>>>>>,
+}
+
+impl<'a> Shop<'a> {
+    /// `plan_path` is kept from being written, like the checkout.
+    pub fn new(project: &'a Project, plan: &Plan, plan_path: Option<&std::path::Path>) -> Self {
+        let with_footprint =
+            |(name, agent): (String, Arc<dyn Agent>)| (name, (agent.clone(), agent.footprint(&project.env)));
+        Self {
+            project,
+            roster: espalier_agents::roster(&plan.agents).into_iter().map(with_footprint).collect(),
+            env: supplies::work_env(project),
+            confinement: Confinement::new(project, plan, plan_path),
+            machine: espalier_process::machine(),
+            baselines: Mutex::default(),
+        }
+    }
+
+    fn footprint(&self, choice: &AgentChoice) -> Option<&Footprint> {
+        self.roster.get(&choice.name).map(|(_, footprint)| footprint)
+    }
+
+    /// What is missing for `choice` to start, if anything.
+    pub fn lack(&self, choice: &AgentChoice) -> Option<String> {
+        self.roster.get(&choice.name)?.0.find(&self.project.env).err()
+    }
+}

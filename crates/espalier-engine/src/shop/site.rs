@@ -1,0 +1,120 @@
+//! A workspace in use: moved to a tree, given its copies, and set up.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use bstr::{BStr, BString};
+use espalier_core::receipt::Cache;
+use espalier_core::task::Surroundings;
+use espalier_git::{Checkout, Lease, Oid};
+
+use super::ports::Ports;
+use crate::{Project, Result};
+
+/// Groups never share a workspace, so what one leaves in a cache cannot sway another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Group {
+    Build,
+    Gate,
+    /// Its caches may hold compiled holdouts.
+    Holdout,
+    Audit,
+    /// Only verified code has run here.
+    Land,
+}
+
+impl Group {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Build => "build",
+            Self::Gate => "gate",
+            Self::Holdout => "holdout",
+            Self::Audit => "audit",
+            Self::Land => "land",
+        }
+    }
+
+    /// `ESPALIER_ROLE`.
+    pub fn role(self) -> &'static str {
+        if matches!(self, Self::Build | Self::Audit) { self.name() } else { "gate" }
+    }
+}
+
+/// What a workspace shows: the files of `tree`, with HEAD at `head`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Spot {
+    pub head: Oid,
+    pub tree: Oid,
+}
+
+pub struct Site<'a> {
+    pub lease: Lease<'a>,
+    pub ports: Ports,
+    pub tmp: PathBuf,
+    pub cache: Cache,
+    ready: Option<Ready>,
+}
+
+/// What the workspace was last set up for, and what that added to it.
+struct Ready {
+    spot: Spot,
+    surroundings: Surroundings,
+    added: BTreeSet<BString>,
+}
+
+impl<'a> Site<'a> {
+    pub fn new(project: &'a Project, group: Group, user: &str) -> Result<Self> {
+        Ok(Self {
+            lease: project.pool.lease(group.name(), user)?,
+            ports: Ports::reserve()?,
+            tmp: PathBuf::new(),
+            cache: Cache::Cold,
+            ready: None,
+        })
+    }
+
+    fn check_out(
+        &mut self,
+        spot: Spot,
+        attributes: Oid,
+        surroundings: &Surroundings,
+        keep: &(dyn Fn(&BStr) -> bool + Sync),
+    ) -> Result<BTreeSet<BString>> {
+        let cache =
+            |path: &str| surroundings.cache().matches(path) || surroundings.cache().matches(&format!("{path}/."));
+        Ok(self.lease.check_out(Checkout { head: spot.head, tree: spot.tree, attributes, cache: &cache, keep })?)
+    }
+
+    /// Undoes whatever the last command did. Returns whether the workspace is still set up.
+    pub fn reset(&mut self, spot: Spot, attributes: Oid, surroundings: &Surroundings) -> Result<bool> {
+        let ready = self.ready.take().filter(|ready| ready.spot == spot && ready.surroundings == *surroundings);
+        if let Some(ready) = ready {
+            let kept = self.check_out(spot, attributes, surroundings, &|path| ready.added.contains(path))?;
+            self.cache = if kept.iter().any(|path| surroundings.cache().matches(&path.to_string())) {
+                Cache::Warm
+            } else {
+                Cache::Cold
+            };
+            if kept.is_superset(&ready.added) {
+                self.ready = Some(ready);
+                return Ok(true);
+            }
+        }
+        self.tmp = self.lease.fresh_tmp()?;
+        self.cache = if self.check_out(spot, attributes, surroundings, &|_| false)?.is_empty() {
+            Cache::Cold
+        } else {
+            Cache::Warm
+        };
+        Ok(false)
+    }
+
+    /// Accepts the files that `copy` and `setup` added, and undoes any change to tracked ones.
+    pub fn settle(&mut self, spot: Spot, attributes: Oid, surroundings: &Surroundings) -> Result<()> {
+        let has_additions = surroundings.setup.is_some() || !surroundings.copy.is_empty();
+        let added =
+            if has_additions { self.check_out(spot, attributes, surroundings, &|_| true)? } else { BTreeSet::new() };
+        self.ready = Some(Ready { spot, surroundings: surroundings.clone(), added });
+        Ok(())
+    }
+}

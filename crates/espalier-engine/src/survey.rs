@@ -1,0 +1,55 @@
+//! Where a plan's tasks stand. Git says what is verified and landed; the ledger adds the rest.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use espalier_core::progress::{Progress, State};
+use espalier_core::task::{Task, Work};
+
+use crate::archive::{Proof, Receipts};
+use crate::{Project, Result, landed};
+
+#[derive(Clone)]
+pub struct Standing {
+    pub task: Arc<Task>,
+    pub progress: Progress,
+    pub proof: Option<Arc<Proof>>,
+}
+
+/// `tasks` come each after its needs, and `remembered` is the ledger's progress by id.
+pub fn survey(
+    project: &Project,
+    tasks: &[Arc<Task>],
+    target: &str,
+    mut remembered: HashMap<String, Progress>,
+) -> Result<Vec<Standing>> {
+    let repo = &project.repo;
+    let receipts = Receipts::open(repo)?;
+    let proofs: Vec<_> = tasks.iter().map(|task| receipts.for_intent(task)).collect::<Result<_>>()?;
+    let tip = repo.read_ref(target)?;
+    let in_history = tip.map(|tip| landed::landed(repo, tip, &proofs.concat())).transpose()?.unwrap_or_default();
+    let lacks_receipts = proofs.iter().any(Vec::is_empty);
+    let has_trailer =
+        tip.filter(|_| lacks_receipts).map(|tip| landed::by_trailer(repo, tip, tasks.len())).transpose()?;
+
+    let mut states: HashMap<&str, State> = HashMap::with_capacity(tasks.len());
+    let mut standings = Vec::with_capacity(tasks.len());
+    for (task, mut proofs) in tasks.iter().zip(proofs) {
+        // Best last: landed, and then of this very version.
+        proofs.sort_by_key(|proof| (in_history.contains(&proof.commit), proof.task().version() == task.version()));
+        let proof =
+            proofs.pop().filter(|proof| in_history.contains(&proof.commit) || proof.task().version() == task.version());
+        let needs_are_in =
+            || task.needs.iter().all(|need| matches!(states.get(&**need), Some(State::Landed | State::Skipped)));
+        let is_landed = match &proof {
+            Some(_) if task.work == Work::Join => needs_are_in(),
+            Some(proof) => in_history.contains(&proof.commit),
+            None => has_trailer.as_ref().is_some_and(|has_trailer| has_trailer(task)),
+        };
+        let progress =
+            Progress::recall(task, remembered.remove(&task.id), proof.as_ref().map(|proof| &proof.receipt), is_landed);
+        states.insert(&task.id, progress.state);
+        standings.push(Standing { task: task.clone(), progress, proof });
+    }
+    Ok(standings)
+}
