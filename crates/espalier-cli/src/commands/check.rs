@@ -1,0 +1,60 @@
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+
+use console::style;
+use espalier_core::text::{count, headline, printable, some_of};
+use espalier_engine::{Checked, PlanFile, Project, Result};
+
+use super::{Exit, Session};
+use crate::{signals, ui};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A plan, or espalier.yaml
+    file: PathBuf,
+    /// Also run each oracle that can run now, to see that it fails before the work
+    #[arg(long)]
+    baseline: bool,
+}
+
+pub fn run(session: &Session, args: Args) -> Result<Exit> {
+    let project = Project::open(Path::new("."))?;
+    let file = PlanFile::load(&project, &args.file)?;
+    let interrupt = args.baseline.then(signals::interrupt);
+    let checked = espalier_engine::check(&project, &file, interrupt.as_ref())?;
+    checked.warnings.iter().for_each(|warning| ui::warn(warning));
+    let unfit = checked
+        .tasks
+        .iter()
+        .filter(|task| task.baseline.as_ref().is_some_and(|baseline| baseline.ok == Some(false)))
+        .count();
+    let summary = match unfit {
+        0 => format!("{} is valid: {}.", file.name, count(checked.tasks.len(), "task")),
+        _ => format!("{} is valid, but {} would be blocked before any work.", file.name, count(unfit, "task")),
+    };
+    session.print(&checked, |checked| format!("{}{}\n", render(checked), printable(&summary)));
+    Ok(if interrupt.is_some_and(|interrupt| interrupt.is_cancelled()) {
+        Exit::Interrupted
+    } else {
+        Exit::of(unfit == 0)
+    })
+}
+
+fn render(checked: &Checked) -> String {
+    let mut text = String::new();
+    for task in &checked.tasks {
+        _ = writeln!(text, "{} {}", style(format!("{}.", task.stage)).dim(), style(printable(&task.id)).bold());
+        let rows = [
+            ("needs", some_of(&task.needs, 20)),
+            ("agent", task.agents.join(", then ")),
+            ("oracle", task.oracle.as_ref().map(|oracle| headline(&oracle.to_string(), 300)).unwrap_or_default()),
+            ("smoke", headline(task.smoke.as_deref().unwrap_or_default(), 300)),
+            ("audit", task.auditor.clone().unwrap_or_default()),
+            ("judges", if task.judges.is_empty() { "none".to_owned() } else { some_of(&task.judges, 40) }),
+            ("baseline", task.baseline.as_ref().map(|baseline| baseline.message.clone()).unwrap_or_default()),
+        ];
+        text += &ui::rows(&rows, 3);
+        text.push('\n');
+    }
+    text
+}

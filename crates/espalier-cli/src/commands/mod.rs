@@ -1,0 +1,153 @@
+//! One file a command.
+
+mod check;
+mod clean;
+mod demo;
+mod doctor;
+mod events;
+mod land;
+mod log;
+mod one_task;
+mod orders;
+mod run;
+mod schema;
+mod show;
+mod status;
+mod stop;
+mod verify;
+
+use std::path::{Path, PathBuf};
+
+use espalier_core::progress::State;
+use espalier_engine::{Error, PlanFile, Project, Report, Result};
+
+use crate::ui;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Make a small repository and run a plan in it, with no agent CLI and no key
+    Demo(demo::Args),
+    /// Validate a plan, and print its order and judges
+    Check(check::Args),
+    /// Run a plan until nothing can move; running it again continues
+    Run(run::Args),
+    /// Run one task, with no plan file
+    Do(one_task::Args),
+    /// Report what needs you, what is ready to land, and the cost
+    Status(status::Args),
+    /// Print one task's receipt, or why it has none
+    Show(show::Args),
+    /// Print one task's transcript
+    Log(log::Args),
+    /// Print the event stream as JSON Lines
+    Events(events::Args),
+    /// Land verified tasks on the current branch
+    Land(land::Args),
+    /// Give a task fresh attempts, accept an edit, or take a fix made by hand
+    Retry(orders::Retry),
+    /// Say that a task was done elsewhere, and release its dependents
+    Skip(TaskArgs),
+    /// Give up on a task; its work is kept
+    Cancel(TaskArgs),
+    /// Let running tasks finish, and start no more
+    Stop(stop::Args),
+    /// Check a published commit against its receipt
+    Verify(verify::Args),
+    /// Check git, the sandbox, the agent CLIs and their logins
+    Doctor,
+    /// Remove idle workspaces, and what landed tasks left behind
+    Clean(clean::Args),
+    /// Print the JSON Schema of plans
+    Schema(schema::Args),
+}
+
+impl Command {
+    pub fn run(self, session: &Session) -> Result<Exit> {
+        match self {
+            Self::Demo(args) => demo::run(session, args),
+            Self::Check(args) => check::run(session, args),
+            Self::Run(args) => run::run(session, args),
+            Self::Do(args) => one_task::run(session, args),
+            Self::Status(args) => status::run(session, args),
+            Self::Show(args) => show::run(session, args),
+            Self::Log(args) => log::run(session, args),
+            Self::Events(args) => events::run(session, args),
+            Self::Land(args) => land::run(session, args),
+            Self::Retry(args) => orders::retry(session, args),
+            Self::Skip(args) => orders::skip(session, args),
+            Self::Cancel(args) => orders::cancel(session, args),
+            Self::Stop(args) => stop::run(session, args),
+            Self::Verify(args) => verify::run(session, args),
+            Self::Doctor => Ok(doctor::run(session)),
+            Self::Clean(args) => clean::run(session, args),
+            Self::Schema(args) => Ok(schema::run(args)),
+        }
+    }
+}
+
+/// Names one task.
+#[derive(clap::Args)]
+pub struct TaskArgs {
+    /// The task's id
+    task: String,
+    /// The plan that has it [default: the latest that does]
+    #[arg(long, value_name = "FILE")]
+    plan: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Exit {
+    Success = 0,
+    Unfinished = 1,
+    BadUsage = 2,
+    AlreadyRunning = 3,
+    Interrupted = 130,
+}
+
+impl Exit {
+    pub fn of(success: bool) -> Self {
+        if success { Self::Success } else { Self::Unfinished }
+    }
+}
+
+impl From<&Error> for Exit {
+    fn from(error: &Error) -> Self {
+        match error {
+            Error::Invalid(_) | Error::Usage { .. } => Self::BadUsage,
+            Error::AlreadyRunning { .. } => Self::AlreadyRunning,
+            Error::System(_) => Self::Unfinished,
+        }
+    }
+}
+
+pub struct Session {
+    pub json: bool,
+}
+
+impl Session {
+    /// The repository here, and the plan at `path` if one is named.
+    fn open(&self, path: Option<&Path>) -> Result<(Project, Option<PlanFile>)> {
+        let project = Project::open(Path::new("."))?;
+        let file = path.map(|path| PlanFile::load(&project, path)).transpose()?;
+        Ok((project, file))
+    }
+
+    /// Prints `value` as JSON, or else as `text` puts it.
+    fn print<T: serde::Serialize>(&self, value: &T, text: impl FnOnce(&T) -> String) {
+        if self.json { ui::print_json(value) } else { ui::print(&text(value)) }
+    }
+
+    /// Prints a report. It is a success if every task has reached a state that is `good`.
+    fn conclude(&self, report: &Report, good: impl Fn(State) -> bool) -> Exit {
+        if self.json {
+            ui::print_json(&report.to_json())
+        } else {
+            ui::print(&ui::report::render(report))
+        }
+        if report.interrupted { Exit::Interrupted } else { Exit::of(report.tasks().all(|task| good(task.state))) }
+    }
+}
+
+fn is_landed(state: State) -> bool {
+    matches!(state, State::Landed | State::Skipped)
+}
