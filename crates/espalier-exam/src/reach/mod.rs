@@ -173,11 +173,16 @@ impl Follower<'_> {
             {
                 self.shell(text, &call.folder, None);
             }
-            // A library that the gate's own command reads in and then calls is the thing under test.
-            Some(file) if matches!(program, "." | "source") && self.depth == 0 && !HELPERS.matches(file) => {}
+            // A library that a check reads in and then calls is the thing under test.
+            Some(file) if matches!(program, "." | "source") && !self.is_helper(call, file) => {}
             Some(file) if !is_inline => self.script(call, file, true),
             _ => {}
         }
+    }
+
+    fn is_helper(&self, call: &Invocation, file: &str) -> bool {
+        let path = resolve(&call.folder, file.strip_prefix("*/").unwrap_or(file));
+        path.is_some_and(|path| [&HELPERS, &TESTS, &CHECK_NAMES].iter().any(|names| names.matches(&path)))
     }
 
     fn interpreter(&mut self, call: &Invocation, arguments: &[String]) {
