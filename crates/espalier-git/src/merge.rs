@@ -23,6 +23,8 @@ pub struct Applied {
     pub conflicts: Vec<String>,
 }
 
+type Edit = (BString, Option<Leaf>);
+
 impl Repo {
     /// `name` labels the patch's side of any conflict.
     pub fn apply(&self, patch: Patch, onto: Oid, name: &str) -> Result<Applied> {
@@ -52,7 +54,7 @@ impl Repo {
     }
 
     /// The edits that apply `patch`, if no file that it touches has changed in any other way.
-    fn plain_edits(&self, patch: Patch, onto: Oid) -> Result<Option<Vec<(BString, Option<Leaf>)>>> {
+    fn plain_edits(&self, patch: Patch, onto: Oid) -> Result<Option<Vec<Edit>>> {
         let mut edits = Vec::new();
         for change in self.diff(patch.from, patch.to)? {
             let found = match self.deepest(onto, change.path.as_ref())? {

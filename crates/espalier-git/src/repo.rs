@@ -28,7 +28,7 @@ pub(crate) struct Shared {
     pub syncing: Mutex<()>,
     pub journal: Mutex<Option<refs::Journal>>,
     /// The `.gitattributes` files below each tree.
-    pub attribute_files: Mutex<HashMap<Oid, Arc<[(BString, Oid)]>>>,
+    pub attribute_files: Mutex<HashMap<Oid, AttributeFiles>>,
     pub habits: OnceLock<Habits>,
     pub template: OnceLock<Template>,
 }
@@ -145,3 +145,5 @@ impl Drop for Handle<'_> {
         }
     }
 }
+
+type AttributeFiles = Arc<[(BString, Oid)]>;

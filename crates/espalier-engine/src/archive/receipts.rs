@@ -31,7 +31,7 @@ impl Proof {
         let find = |hex: &str| Oid::from_hex(hex.as_bytes()).ok().ok_or_else(|| format!("`{hex}` is no commit id"));
         let read = |hex: &str| repo.commit(find(hex)?).map_err(|error| error.to_string());
         let (work, base) = (read(&receipt.commit)?, read(&receipt.base)?);
-        if work.tree.to_string() != receipt.tree || work.parents != [base.id] {
+        if work.tree != find(&receipt.tree)? || work.parents != [base.id] {
             return Err("its commit does not have the tree and base that it names".to_owned());
         }
         let trailer = work

@@ -137,7 +137,8 @@ pub(crate) fn conduct(
         if has_work {
             let outbox = conductor.outbox.clone();
             scope.spawn(move || {
-                uncommitted(project, file).map(|message| outbox.send(Message::Event(None, Kind::Notice { message })))
+                uncommitted(project, file)
+                    .map(|message| _ = outbox.send(Message::Event(None, Kind::Notice { message })))
             });
         }
         let notifier = notify::start(

@@ -1,0 +1,4 @@
+//! The real binary, driven as a user would drive it. One test program keeps linking quick.
+
+mod conductor;
+mod support;

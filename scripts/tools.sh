@@ -1,0 +1,45 @@
+# shellcheck shell=bash
+# Installs outside programs into a folder of their own, once, and puts them on PATH. Other scripts read this in.
+
+tools=${ESPALIER_TEST_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/espalier-test-tools}
+export ESPALIER_TEST_TOOLS=$tools
+mkdir -p "$tools"
+
+# once FOLDER COMMAND...: runs the command unless this very command has already filled the folder.
+once() {
+    local stamp=$tools/$1.installed
+    shift
+    (
+        flock 9
+        [[ -f $stamp && $(<"$stamp") == "$*" ]] || { "$@" >&2 && echo "$*" >"$stamp"; }
+    ) 9>"$stamp.lock"
+}
+
+# Each of these takes a folder's name, and then packages.
+from_npm() {
+    once "$1" npm install --prefix "$tools/$1" --no-audit --no-fund --loglevel error "${@:2}"
+    PATH=$tools/$1/node_modules/.bin:$PATH
+}
+
+from_pypi() {
+    once "$1" install_venv "$tools/$1" "${@:2}"
+    PATH=$tools/$1/bin:$PATH
+}
+
+from_conda_forge() {
+    once "$1" micromamba create --yes --quiet --prefix "$tools/$1" --channel conda-forge "${@:2}"
+    PATH=$PATH:$tools/$1/bin
+}
+
+from_debian() {
+    local as_root=()
+    ((EUID == 0)) || as_root=(sudo)
+    dpkg --status "$@" >/dev/null 2>&1 && return
+    "${as_root[@]}" apt-get update -qq >&2
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "$@" >/dev/null
+}
+
+install_venv() {
+    python3 -m venv "$1"
+    "$1/bin/pip" install --quiet --disable-pip-version-check "${@:2}"
+}
