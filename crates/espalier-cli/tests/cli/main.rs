@@ -1,4 +1,5 @@
 //! The real binary, driven as a user would drive it. One test program keeps linking quick.
 
 mod conductor;
+mod real_agents;
 mod support;

@@ -1,5 +1,6 @@
 //! A scratch repository with its own home folder, and the `espalier` binary.
 
+mod model;
 mod output;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
+pub use model::{MADE_UP_KEY, Model, rule};
 pub use output::Output;
 use serde_json::{Value, json};
 

@@ -1,0 +1,3 @@
+//! The real Claude Code and Codex, in the sandbox, with a scripted model.
+
+mod work;
