@@ -3,15 +3,18 @@
 
 pub mod event;
 pub mod globs;
+pub mod item;
 pub mod names;
 pub mod outcome;
 pub mod plan;
 pub mod progress;
+pub mod pull;
 pub mod receipt;
 pub mod reconciler;
 pub mod secrets;
 pub mod task;
 pub mod text;
+pub mod tool;
 pub mod usage;
 pub mod version;
 

@@ -3,6 +3,11 @@
 use crate::version::digest;
 
 const LONGEST: usize = 80;
+pub const LONGEST_ID: usize = 200;
+
+pub fn is_usable_id(id: &str) -> bool {
+    !id.trim().is_empty() && id.len() <= LONGEST_ID && !id.contains(char::is_control)
+}
 
 /// `id` itself if git and every file system take it, or else a likeness with a hash of the id.
 pub fn slug(id: &str) -> String {

@@ -35,7 +35,7 @@ pub use operate::{operate, stop};
 pub use plans::PlanFile;
 pub use project::Project;
 pub use report::{Details, PlanReport, Report, events, logs, show, status};
-pub use source::Source;
+pub use source::{Forge, Service, Source, Tool, Trouble};
 pub use verify::{Verification, verify};
 
 /// Hears of every event, in order, on the thread that called the engine.

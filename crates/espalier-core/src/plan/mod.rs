@@ -18,13 +18,13 @@ pub use self::fault::Fault;
 use self::fault::{Faults, Place};
 use self::values::{Keys, Reader};
 use self::yaml::Node;
+use crate::names::{LONGEST_ID, is_usable_id};
 use crate::task::Task;
 use crate::usage::Budget;
 use crate::version::Identity;
 
 pub const LARGEST_FILE: u64 = 64 << 20;
 pub const MOST_TASKS: usize = 100_000;
-const LONGEST_ID: usize = 200;
 
 /// Each built-in agent and its vendor, in the order in which a default is looked for.
 pub const BUILT_IN_AGENTS: [(&str, &str); 2] = [("claude", "anthropic"), ("codex", "openai")];
@@ -177,7 +177,7 @@ fn read_tasks(reader: &mut Reader, plan: &Plan, defaults: &Draft, node: &Node) -
     }
     let read = |pair: &yaml::Pair| {
         let id = &pair.key;
-        if id.trim().is_empty() || id.len() > LONGEST_ID || id.contains(char::is_control) {
+        if !is_usable_id(id) {
             let fix = format!("use one line of up to {LONGEST_ID} bytes, such as `export-csv`");
             reader.fault::<()>(pair.place, "this cannot be a task's id", fix);
         }

@@ -27,7 +27,7 @@ use crate::ledger::{Ledger, Write};
 use crate::project::Exclusive;
 use crate::shop::Shop;
 use crate::survey::{Standing, survey};
-use crate::{Error, PlanFile, PlanReport, Project, Report, Result, Sink, Source};
+use crate::{Error, PlanFile, PlanReport, Project, Report, Result, Sink};
 
 /// Agents mostly wait for their model, so this does not follow the number of cores.
 const USUAL_JOBS: usize = 4;
@@ -79,7 +79,7 @@ pub(crate) fn conduct(
 ) -> Result<Report> {
     let Brief { target, wanted, order, options } = brief;
     let ledger = Ledger::open(project)?;
-    let (tasks, remembered) = (file.plan.observe()?, ledger.progress(&file.key)?);
+    let (tasks, remembered) = (file.plan.tasks.clone(), ledger.progress(&file.key)?);
     let mut standings = survey(project, &tasks, &target, remembered.clone())?;
     standings.iter_mut().for_each(|standing| standing.progress.resume(&standing.task));
     let is_retried = |id: &str| matches!(&order, Some(Order::Retry { id: retried, .. }) if retried == id);
