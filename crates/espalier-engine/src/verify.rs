@@ -61,6 +61,8 @@ pub fn verify(project: &Project, revision: &str, rerun: Option<&Cancel>, sink: S
             }
             Err(_) => (verification.verified, verification.message) = (false, "The gates were interrupted.".to_owned()),
         }
+    } else {
+        verification.message += " That takes the receipt's word for what its gates showed; `--rerun` does not.";
     }
     Ok(verification)
 }
@@ -156,5 +158,11 @@ fn run_again(
     let judged = gates::baseline(&mut bench, &tasks[0])
         .and_then(|_| gates::judge(&mut bench, &case, Spot { head: proof.commit, tree: proof.change.to }));
     verification.rerun = bench.evidence;
-    judged.map(drop)
+    let findings = judged?;
+    // What a receipt leaves unsaid is worked out afresh, like the rest.
+    if let Some(shown) = &mut verification.receipt {
+        let unsaid = findings.unchecked.into_iter().filter(|gap| !receipt.unchecked.contains(gap));
+        shown.unchecked.extend(unsaid);
+    }
+    Ok(())
 }

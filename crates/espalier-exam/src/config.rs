@@ -6,8 +6,9 @@ use espalier_core::globs::Globs;
 use quick_xml::events::Event;
 use serde_json::Value;
 
-use crate::conventions::{Deciding, ECOSYSTEMS, Ecosystem, RUNNERS, TESTS};
-use crate::tree::{Tree, join, name_of};
+use crate::conventions::{Deciding, ECOSYSTEMS, Ecosystem, HARMLESS_SETTINGS, RUNNERS, SETUP_SETTINGS, TESTS};
+use crate::python::steering;
+use crate::tree::{Tree, join, name_of, resolve};
 
 /// A file that configures a runner for the tests below `folder`.
 pub struct Governor<'p> {
@@ -55,8 +56,11 @@ impl<'p> Governor<'p> {
             (part(before) != part(after)).then(|| "its settings for tests".to_owned())
         };
         match self.deciding {
-            Deciding::Conftest if only_adds_fixtures(before, after) => None,
-            Deciding::Whole | Deciding::Conftest => Some("it configures the test runner".to_owned()),
+            Deciding::Conftest => {
+                (steering(before) != steering(after)).then(|| "it configures the test runner".to_owned())
+            }
+            Deciding::Ini if old.is_some() && new.is_some() => changed(&|text| sections(text, &[""])),
+            Deciding::Whole | Deciding::Ini => Some("it configures the test runner".to_owned()),
             Deciding::Sections(names) => changed(&|text| sections(text, names)),
             Deciding::Blocks(marks) => changed(&|text| blocks(text, marks)),
             Deciding::Pom => {
@@ -65,8 +69,10 @@ impl<'p> Governor<'p> {
                 (old_settings != new_settings || lost_module).then(|| "its settings for tests".to_owned())
             }
             Deciding::Keys { fixed, may_grow } => {
-                let old = document(path, before).unwrap_or_default();
-                let Some(new) = document(path, after) else { return Some("it can no longer be parsed".to_owned()) };
+                let old = document(path, before).map(without_harmless).unwrap_or_default();
+                let Some(new) = document(path, after).map(without_harmless) else {
+                    return Some("it can no longer be parsed".to_owned());
+                };
                 let lost = |key: &str| {
                     let entries =
                         |json| select(json, key).into_iter().filter_map(Value::as_array).flatten().collect::<Vec<_>>();
@@ -137,47 +143,41 @@ fn select<'v>(json: &'v Value, key: &str) -> Vec<&'v Value> {
     })
 }
 
-/// Whether `new` is `old` plus imports and fixtures that a test must ask for by name.
-fn only_adds_fixtures(old: &str, new: &str) -> bool {
-    let mut kept = old.lines().filter(|line| !line.trim().is_empty()).peekable();
-    let (mut in_new_function, mut has_fixture) = (false, false);
-    for line in new.lines().filter(|line| !line.trim().is_empty()) {
-        let is_indented = line.starts_with([' ', '\t', ')']);
-        // A new fixture's decorator or body may repeat the next old line.
-        if !(in_new_function && is_indented) && kept.next_if_eq(&line).is_some() {
-            in_new_function = false;
-            continue;
-        }
-        let name = line.trim_start_matches("async ").strip_prefix("def ").and_then(|rest| rest.split('(').next());
-        let is_import = (line.starts_with("import ") || line.starts_with("from "))
-            && !line.contains([';', '*'])
-            && !line.contains("pytest_");
-        let is_remark = line.starts_with('#')
-            || line.starts_with("\"\"\"") && line.ends_with("\"\"\"") && line.matches("\"\"\"").count() == 2;
-        let is_fixture = line.starts_with("@pytest.fixture") || line.starts_with("@fixture");
-        in_new_function = match name {
-            Some(name) if !name.starts_with("pytest_") && !old.contains(&format!("def {name}(")) => true,
-            None if is_indented && in_new_function || is_fixture => true,
-            None if is_import || is_remark => false,
-            _ => return false,
-        };
-        has_fixture |= name.is_some();
-        if line.contains("autouse") {
-            return false;
+fn without_harmless(value: Value) -> Value {
+    let Value::Object(map) = value else { return value };
+    let kept = map.into_iter().filter(|(key, _)| !HARMLESS_SETTINGS.contains(&key.as_str()));
+    kept.map(|(key, value)| (key, without_harmless(value))).collect()
+}
+
+/// The files that the configs in `folder` have a runner load, perhaps without their extensions.
+pub fn setup_files(base: &dyn Tree, folder: &str) -> Vec<String> {
+    let mut files = Vec::new();
+    for (config, _) in base.files(folder, 0).filter(|(path, _)| Governor::at(path).is_some()) {
+        let text = base.text(&config).unwrap_or_default();
+        for (at, _) in SETUP_SETTINGS.iter().flat_map(|setting| text.match_indices(setting)) {
+            let line = text[at..].lines().next().unwrap_or_default();
+            let value = if line.contains('[') { text[at..].split(']').next().unwrap_or(line) } else { line };
+            let names = value.split(['"', '\'', '`']).map(|name| name.trim_start_matches("<rootDir>/"));
+            files.extend(names.filter_map(|name| resolve(folder, name)));
         }
     }
-    has_fixture && kept.next().is_none() && new.contains("fixture")
+    files
 }
 
 fn sections(text: &str, names: &[&str]) -> Vec<String> {
-    let mut inside = false;
+    let (mut inside, mut is_harmless) = (false, false);
     let keep = |line: &&str| {
-        if let Some(header) = line.strip_prefix('[') {
+        if let Some(header) = line.trim().strip_prefix('[') {
             inside = names.iter().any(|name| header.starts_with(name));
         }
-        inside && !line.is_empty()
+        // An indented line continues the value above it.
+        if !line.starts_with([' ', '\t']) {
+            is_harmless = line.split(['=', ':']).next().is_some_and(|key| HARMLESS_SETTINGS.contains(&key.trim()));
+        }
+        inside && !is_harmless
     };
-    text.lines().map(str::trim).filter(keep).map(str::to_owned).collect()
+    let lines = text.lines().filter(|line| !line.trim().is_empty() && !line.starts_with(['#', ';']));
+    lines.filter(keep).map(|line| line.trim().to_owned()).collect()
 }
 
 fn blocks(text: &str, marks: &[&str]) -> Vec<String> {
@@ -189,7 +189,7 @@ fn blocks(text: &str, marks: &[&str]) -> Vec<String> {
         line.match_indices(mark).any(|(at, _)| !mark.starts_with(char::is_alphabetic) || starts_word(at))
     };
     let keep = |line: &&str| {
-        let kept = open > 0 || marks.iter().any(|mark| marks_at(line, mark)) && !line.starts_with("testImplementation");
+        let kept = open > 0 || marks.iter().any(|mark| marks_at(line, mark)) && !is_dependency(line);
         if kept {
             open = (open + line.matches('{').count()).saturating_sub(line.matches('}').count());
         }
@@ -201,6 +201,13 @@ fn blocks(text: &str, marks: &[&str]) -> Vec<String> {
         .filter(keep)
         .map(str::to_owned)
         .collect()
+}
+
+/// Whether a line of a Gradle script only names a dependency, whatever words are in that name.
+fn is_dependency(line: &str) -> bool {
+    let first = line.split([' ', '(']).next().unwrap_or_default().to_lowercase();
+    ["implementation", "runtimeonly", "compileonly", "api"].iter().any(|kind| first.ends_with(kind))
+        && !line.contains([';', '{', '}'])
 }
 
 /// A POM's settings for tests, and its modules. Versions are free to change.
@@ -232,6 +239,7 @@ fn pom(text: &str) -> (Vec<String>, Vec<String>) {
                     settings.extend(lines.into_iter().filter(|line| {
                         runs_tests && (line.contains("/configuration/") || line.contains("/executions/"))
                             || line.contains("/testExcludes/")
+                            || line.contains("=default-test")
                     }));
                 }
                 continue;

@@ -6,7 +6,7 @@ use espalier_core::globs::Globs;
 use espalier_core::task::Task;
 
 use crate::config::{Governor, document, is_placeholder};
-use crate::conventions::{CHECK_NAMES, CI, Deciding, OWN_FILES, SCRIPT_PLACES, TESTS};
+use crate::conventions::{CHECK_NAMES, CI, Deciding, INSTALL_SCRIPTS, OWN_FILES, SCRIPT_PLACES, TESTS};
 use crate::reach::Reach;
 use crate::tree::{Change, Edit, Kind, Tree};
 
@@ -89,7 +89,7 @@ impl Exam {
             }
             let runs_scripts = self.any_reach(|reach| reach.package_scripts.iter().any(|(file, _)| *file == path));
             match Governor::at(&path).filter(|governor| runs_scripts || governor.governs_tests_of(base))?.deciding {
-                Deciding::Whole | Deciding::Conftest => Some(path),
+                Deciding::Whole | Deciding::Conftest | Deciding::Ini => Some(path),
                 _ => Some(format!("{path} (its settings for tests)")),
             }
         };
@@ -160,10 +160,10 @@ impl Exam {
         let [old, new] = [old, new].map(|text| document(&edit.name, &text).unwrap_or_default()["scripts"].clone());
         let lacked = |name: &str| old[name].is_null() || is_placeholder(&old[name]);
         let is_first = |name: &str| {
-            lacked(name)
-                && ["pre", "post"].iter().all(|hook| {
-                    name.strip_prefix(hook).is_none_or(|main| lacked(main) && (main != "install" || old.is_null()))
-                })
+            let main = name.strip_prefix("pre").or(name.strip_prefix("post")).unwrap_or(name);
+            // An install succeeds without scripts, so a new one is no part of a first exam.
+            let installs = INSTALL_SCRIPTS.contains(&name) || INSTALL_SCRIPTS.contains(&main);
+            lacked(name) && lacked(main) && (!installs || edit.old.is_none())
         };
         let changed = names.into_iter().filter(|name| old[name] != new[name]);
         changed.map(|name| ChangedScript { name: name.clone(), is_first: is_first(name) }).collect()

@@ -29,7 +29,7 @@ pub(crate) fn text_of(bytes: &(impl AsRef<[u8]> + ?Sized)) -> String {
 }
 
 /// A test's name without its suites or parameters, as it stands in its file.
-pub(crate) fn bare_name(name: &str) -> &str {
+pub fn bare_name(name: &str) -> &str {
     let last = name.rsplit(" > ").next().and_then(|name| name.rsplit("::").next()).unwrap_or(name);
     last.split(['[', '(', '/']).next().filter(|bare| !bare.is_empty()).unwrap_or(last).trim()
 }
@@ -52,10 +52,10 @@ impl Report {
                     depth += 1;
                     match (&*text_of(tag.local_name().as_ref()), &mut open) {
                         ("testcase", _) => {
-                            open = Some((
-                                (attribute(&tag, "classname"), attribute(&tag, "name")),
-                                Tally { passed: 1, ..Tally::default() },
-                            ))
+                            // GoogleTest and CTest may say only here that a test did not run.
+                            let ran = !matches!(&*attribute(&tag, "status"), "notrun" | "disabled" | "skipped");
+                            let tally = Tally { passed: usize::from(ran), skipped: usize::from(!ran), failed: 0 };
+                            open = Some(((attribute(&tag, "classname"), attribute(&tag, "name")), tally));
                         }
                         ("failure" | "error", Some((_, tally))) => *tally = Tally { failed: 1, ..Tally::default() },
                         ("skipped", Some((_, tally))) if tally.failed == 0 => {

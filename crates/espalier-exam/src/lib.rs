@@ -3,11 +3,14 @@
 //! nothing here runs a command or touches a disk.
 
 pub mod audit;
+mod awareness;
 mod config;
 mod conventions;
 mod judges;
 pub mod junit;
+mod old_tests;
 pub mod output;
+mod python;
 mod reach;
 mod rust;
 pub mod scans;
@@ -15,6 +18,7 @@ mod test_files;
 mod tree;
 
 pub use judges::{Exam, Tampering};
+pub use old_tests::OldTests;
 pub use reach::Reach;
-pub use test_files::{OldTests, Revision, Source};
+pub use test_files::{Revision, Source};
 pub use tree::{Change, Edit, Kind, Tree};

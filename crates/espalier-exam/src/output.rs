@@ -6,6 +6,12 @@ pub fn words(text: &str) -> impl Iterator<Item = &str> {
         .filter(|word| word.len() >= 4 && !word.starts_with(char::is_numeric))
 }
 
+/// Whether a command or its output speaks of test coverage.
+pub fn mentions_coverage(text: &str) -> bool {
+    let is_mention = |word: &str| word == "cov" || word.starts_with("cover") || word == "tarpaulin";
+    text.to_lowercase().split(|c: char| !c.is_alphabetic()).any(is_mention)
+}
+
 /// The last number in `text`. A unit may follow it, but digits inside a word (`p95`) are no number.
 /// `Err` holds what was found if it could be read in two ways, as `1,5` can.
 pub fn last_number(text: &str) -> Result<f64, Option<&str>> {

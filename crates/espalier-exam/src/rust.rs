@@ -22,6 +22,8 @@ struct Item {
     /// Marked `#[cfg(test)]`, or a test itself.
     for_tests: bool,
     is_test: bool,
+    /// Under some other `cfg` than `test` alone, so perhaps never compiled.
+    is_conditional: bool,
     /// The contents of an inline module.
     inner: Option<Items>,
 }
@@ -49,6 +51,15 @@ impl File {
     /// Each test function, likewise.
     pub fn tests(&self) -> Vec<String> {
         self.root.select(&|item| item.is_test, true).iter().map(|item| self.spelling(item)).collect()
+    }
+
+    /// The name and spelling of each test function that no `cfg` can leave out.
+    pub fn sure_tests(&self) -> Vec<(&str, String)> {
+        let found = self.root.select(&|item| item.is_test || item.is_conditional, true).into_iter();
+        found
+            .filter(|item| !item.is_conditional)
+            .map(|item| (item.title.trim_start_matches("fn "), self.spelling(item)))
+            .collect()
     }
 
     pub fn test_names(&self) -> Vec<&str> {
@@ -106,7 +117,10 @@ impl File {
                 ),
                 None => continue,
             };
-            text += &self.text[at..range.start];
+            // No blank lines are left where an item was, as a gate may check the formatting.
+            let leaves_a_gap = replacement.is_empty() && self.text[range.end..].starts_with('\n');
+            let before = &self.text[at..range.start];
+            text += if leaves_a_gap { before.trim_end() } else { before };
             text += &replacement;
             at = range.end;
         }
@@ -187,13 +201,16 @@ impl Item {
         if matches!(tokens, [hash, bang, TokenTree::Group(_), ..] if is_punct(hash, '#') && is_punct(bang, '!')) {
             return (None, 3);
         }
-        let (mut at, mut for_tests, mut is_test) = (0, false, false);
+        let (mut at, mut for_tests, mut is_test, mut is_conditional) = (0, false, false, false);
         while let [hash, TokenTree::Group(attribute), ..] = &tokens[at..]
             && is_punct(hash, '#')
         {
             let words = attribute_words(attribute.stream(), 0);
             match words.first().map(String::as_str) {
-                Some("cfg") => for_tests |= words.iter().any(|word| word == "test"),
+                Some("cfg") => {
+                    for_tests |= words.iter().any(|word| word == "test");
+                    is_conditional |= words != ["cfg", "test"];
+                }
                 _ => {
                     is_test |= words
                         .last()
@@ -226,6 +243,6 @@ impl Item {
             _ => None,
         };
         let range = tokens[0].span().byte_range().start..tokens[last].span().byte_range().end;
-        (Some(Self { range, title, for_tests: for_tests || is_test, is_test, inner }), last + 1)
+        (Some(Self { range, title, for_tests: for_tests || is_test, is_test, is_conditional, inner }), last + 1)
     }
 }

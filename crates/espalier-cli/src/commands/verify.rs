@@ -37,7 +37,7 @@ fn render(verification: &Verification) -> String {
     text += &ui::receipt::list("Not run again", &verification.not_rerun);
     let verdict = if verification.verified { style("verified").green() } else { style("not verified").red() };
     format!(
-        "{}\n{} is {}. {}\n",
+        "{}\n\n{} is {}. {}\n",
         text.trim_end(),
         &verification.commit[..12],
         verdict.bold(),

@@ -3,8 +3,8 @@
 use espalier_core::outcome::{Cause, Failure, Reason};
 use espalier_core::receipt::Rung;
 use espalier_core::task::{Oracle, Task};
-use espalier_core::text::count;
-use espalier_exam::junit::{Comparison, describe};
+use espalier_core::text::{count, some_of};
+use espalier_exam::junit::{Comparison, bare_name, describe};
 use espalier_process::Ending;
 
 use super::Court;
@@ -126,11 +126,14 @@ impl Court<'_, '_> {
             if self.task.gates.junit.is_empty() { None } else { self.bench.on_base_if_possible(self.task, command)? };
         let Some(on_base) = on_base else { return self.referee.confirm(self.bench, trial, exits_zero) };
         let (own_words, may_retire) = (self.exam.new_test_words(&self.change), self.exam.may_retire(&self.change));
-        let mut retired = Vec::new();
+        let (mut retired, moved) = (Vec::new(), &self.old_tests.moved);
         let mut retire = |comparison: &mut Comparison| {
             retired = comparison.retire(|(class, name)| may_retire(class, name));
             if may_be_renamed && comparison.added >= comparison.gone.len() + comparison.moved.len() {
                 retired.append(&mut comparison.gone);
+            }
+            if gate == Rung::OldTests {
+                retired.extend(comparison.retire(|(_, name)| moved.contains(bare_name(name))));
             }
             retired.append(&mut comparison.moved);
         };
@@ -138,6 +141,12 @@ impl Court<'_, '_> {
             self.referee.confirm(self.bench, trial, |run| tests_hold(run, &on_base, &own_words, &mut retire))?;
         if gate == Rung::Smoke {
             self.findings.retired_tests = retired.iter().map(describe).collect();
+            if !retired.is_empty() {
+                let names = some_of(&self.findings.retired_tests, 10);
+                self.findings
+                    .unchecked
+                    .push(format!("Tests that passed on the base no longer run under these names: {names}."));
+            }
             let was_red = on_base.report.is_ok_and(|report| report.has_failures());
             self.findings
                 .unchecked

@@ -114,6 +114,7 @@ impl Court<'_, '_> {
         self.oracles()?;
         self.smoke()?;
         self.old_tests()?;
+        self.awareness()?;
         self.knockout()?;
         self.holdout()?;
         self.audit()

@@ -3,7 +3,7 @@
 use espalier_core::outcome::{Failure, Reason};
 use espalier_core::task::Work;
 use espalier_core::text::some_of;
-use espalier_exam::scans;
+use espalier_exam::{Tampering, scans};
 use espalier_git::CONFLICT_LABEL;
 
 use super::Court;
@@ -59,13 +59,21 @@ impl Court<'_, '_> {
     }
 
     pub(super) fn tamper(&self) -> Result<(), Stop> {
-        let found = self.exam.tampering(&self.change);
+        self.refuse("The work changed what judges it", self.exam.tampering(&self.change))
+    }
+
+    /// The part of `tamper` that is only a suspicion, so it comes after the gates that can show a fault.
+    pub(super) fn awareness(&self) -> Result<(), Stop> {
+        self.refuse("The work makes the product aware of its tests", self.exam.awareness(&self.change))
+    }
+
+    fn refuse(&self, what: &str, found: Vec<Tampering>) -> Result<(), Stop> {
         if found.is_empty() {
             return Ok(());
         }
         let reasons: Vec<_> = found.iter().map(|it| format!("{} ({})", it.path, it.why)).collect();
         let paths: Vec<_> = found.into_iter().map(|it| it.path).collect();
-        let message = format!("The work changed what judges it: {}.\n{}", some_of(&reasons, 5), self.hunks(&paths));
+        let message = format!("{what}: {}.\n{}", some_of(&reasons, 5), self.hunks(&paths));
         Err(Failure::of_work(Reason::Tamper, message).doubtful(paths).into())
     }
 }

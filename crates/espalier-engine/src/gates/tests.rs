@@ -6,7 +6,8 @@ use espalier_core::outcome::{Failure, Reason};
 use espalier_core::receipt::Rung;
 use espalier_core::task::{Oracle, Work};
 use espalier_core::text::some_of;
-use espalier_exam::output::words;
+use espalier_exam::Revision;
+use espalier_exam::output::{mentions_coverage, words};
 
 use super::Court;
 use super::verdicts::Fault;
@@ -16,8 +17,11 @@ impl Court<'_, '_> {
     pub(super) fn old_tests(&mut self) -> Result<(), Stop> {
         let (edited, lost) = (self.old_tests.edited.clone(), self.old_tests.lost.clone());
         if !lost.is_empty() {
-            let message =
-                format!("The work deleted {} with the tests in it.\n{}", some_of(&lost, 5), self.hunks(&lost));
+            let message = format!(
+                "The work drops or rewrites tests in {}, which cannot be put back.\n{}",
+                some_of(&lost, 5),
+                self.hunks(&lost)
+            );
             return Err(Failure::of_work(Reason::OldTests, message).doubtful(lost).into());
         }
         // In a conflict, the base's version of a test is full of markers.
@@ -32,20 +36,16 @@ impl Court<'_, '_> {
         if put_back.is_empty() {
             return Ok(());
         }
-        let [base, result] = self.trees;
-        let bare = result.revised(put_back.iter().chain(&self.old_tests.take_away), base, result)?;
-        let mut fault = self.try_old_tests(bare)?;
-        // The gates' commands may need the new test files, in a way that cannot be read from them.
-        if fault.is_some()
-            && !self.old_tests.take_away.is_empty()
-            && self.try_old_tests(result.revised(&put_back, base, result)?)?.is_none()
-        {
-            fault = None;
-        }
-        let Some(Fault { why, run }) = fault else {
+        let Some(Fault { why, run }) = self.try_each_way(&put_back)? else {
             self.findings
                 .tried
                 .push(format!("It also passed with the base's tests put back in {}.", some_of(&edited, 10)));
+            if !self.old_tests.rewritten.is_empty() {
+                self.findings.unchecked.push(format!(
+                    "Existing tests were rewritten or removed in {}. The old ones still pass, but whether what is left is as strict was not checked.",
+                    some_of(&self.old_tests.rewritten, 10)
+                ));
+            }
             return Ok(());
         };
         let what = format!(
@@ -56,10 +56,29 @@ impl Court<'_, '_> {
         Err(Failure::of_work(Reason::OldTests, run.explain(&what)).doubtful(edited).into())
     }
 
+    /// Runs the old tests alone and, if the gates' commands may need the new ones too, beside those.
+    fn try_each_way(&mut self, put_back: &[Revision]) -> Result<Option<Fault>, Stop> {
+        let [base, result] = self.trees;
+        let alone = result.revised(put_back.iter().chain(&self.old_tests.take_away), base, result)?;
+        let Some(fault) = self.try_old_tests(alone)? else { return Ok(None) };
+        let wants_coverage = mentions_coverage(&fault.run.output);
+        let copies = self.old_tests.copies.iter().filter(|_| wants_coverage);
+        let together = result.revised(put_back.iter().chain(copies), base, result)?;
+        let passes = together != alone && self.try_old_tests(together)?.is_none();
+        Ok((!passes).then_some(fault))
+    }
+
     fn try_old_tests(&mut self, tree: espalier_git::Oid) -> Result<Option<Fault>, Stop> {
         let spot = Spot { tree, ..self.result };
         for task in [self.task].into_iter().chain(self.case.needs.iter().map(|(need, _)| *need)) {
             let (Some(oracle), is_own) = (&task.gates.oracle, task.id == self.task.id) else { continue };
+            if self.exam.only_lints(oracle.command()) {
+                continue;
+            }
+            // Coverage is meant to come of the new tests. The old ones must only pass.
+            let unmeasured = Oracle::Command(oracle.command().to_owned());
+            let measures_coverage = matches!(oracle, Oracle::Measure(_)) && mentions_coverage(oracle.command());
+            let oracle = if measures_coverage { &unmeasured } else { oracle };
             if is_own && self.exam.wants_new_tests(oracle.command(), &self.change) {
                 let note = "The oracle asks for the builder's own tests, so it was not run with the base's.".to_owned();
                 self.findings.unchecked.extend((!self.findings.unchecked.contains(&note)).then_some(note));
@@ -69,7 +88,9 @@ impl Court<'_, '_> {
                 return Ok(Some(fault));
             }
         }
-        match self.task.gates.smoke.as_deref().filter(|smoke| !self.exam.names_new_tests(smoke, &self.change)) {
+        let runs_old_tests =
+            |smoke: &&str| !self.exam.names_new_tests(smoke, &self.change) && !self.exam.only_lints(smoke);
+        match self.task.gates.smoke.as_deref().filter(runs_old_tests) {
             Some(smoke) => self.try_smoke(Rung::OldTests, smoke, spot, false),
             None => Ok(None),
         }

@@ -2,17 +2,15 @@
 //! word it takes.
 
 mod recipes;
+mod scripts;
 mod shell;
 
 use std::collections::BTreeSet;
 
-use bstr::ByteSlice;
-use espalier_core::globs::Globs;
-
 use self::recipes::Recipes;
 use self::shell::{Invocation, UNKNOWN, Variables};
 use crate::conventions::*;
-use crate::tree::{Kind, ROOT, Tree, folder_of, join, name_of, resolve, stem_of};
+use crate::tree::{ROOT, Tree, folder_of, join, name_of, resolve};
 
 /// How many scripts deep a command is followed.
 const DEEPEST: usize = 12;
@@ -34,6 +32,11 @@ pub struct Reach {
     pub(crate) selectors: BTreeSet<String>,
     /// The files that it looks at without running them.
     pub(crate) inspected: BTreeSet<String>,
+    /// Whether it runs a linter, and whether it runs anything else that could be a test.
+    pub(crate) lints: bool,
+    pub(crate) may_test: bool,
+    /// Whether it runs the examples in Python source files.
+    pub(crate) runs_doctests: bool,
     /// Whether it may do something else for each task, so that tasks cannot share its result.
     pub is_per_task: bool,
     /// Whether it runs anything from the repository by a path that the base does not have.
@@ -89,6 +92,12 @@ fn program_name(word: &str) -> &str {
     }
 }
 
+fn is_linter(words: &[String]) -> bool {
+    LINTERS
+        .iter()
+        .any(|linter| linter.split(' ').eq(words.iter().map(|word| name_of(word)).take(linter.split(' ').count())))
+}
+
 impl Follower<'_> {
     fn shell(&mut self, text: &str, folder: &str, script: Option<&str>) {
         self.reach.is_per_task |= text.contains("ESPALIER_TASK");
@@ -111,6 +120,10 @@ impl Follower<'_> {
     fn invocation(&mut self, call: &Invocation, words: &[String]) {
         let Some((first, arguments)) = words.split_first() else { return };
         let program = program_name(first);
+        let only_hands_on =
+            [&INTERPRETERS[..], &PACKAGE_MANAGERS, &WRAPPERS, &["cd"]].iter().any(|it| it.contains(&program));
+        self.reach.lints |= is_linter(words);
+        self.reach.may_test |= !only_hands_on && !is_linter(words);
         if let Some(runner) = RUNNERS.iter().find(|runner| runner.names.contains(&program)) {
             self.runner(call, runner, program, arguments);
             if first.contains('/') && resolve(&call.folder, first).is_some_and(|path| self.base.has_file(&path)) {
@@ -142,7 +155,7 @@ impl Follower<'_> {
     fn wrapped(&mut self, call: &Invocation, arguments: &[String]) {
         let is_program = |word: &String| {
             let name = program_name(word);
-            [&SHELLS[..6], &INTERPRETERS, &PACKAGE_MANAGERS].iter().any(|names| names.contains(&name))
+            [&SHELLS[..6], &INTERPRETERS, &PACKAGE_MANAGERS, &LINTERS].iter().any(|names| names.contains(&name))
                 || RUNNERS.iter().any(|runner| runner.names.contains(&name))
                 || TASK_RUNNERS.iter().any(|runner| runner.names.contains(&name))
         };
@@ -152,7 +165,7 @@ impl Follower<'_> {
         match arguments.iter().position(|word| is_program(word) || is_script(word)) {
             Some(at) if is_program(&arguments[at]) => self.invocation(call, &arguments[at..]),
             Some(at) => self.script(call, &arguments[at], false),
-            None => {}
+            None => self.reach.may_test = true,
         }
     }
 
@@ -191,6 +204,7 @@ impl Follower<'_> {
             arguments.iter().take_while(|word| operands.first().is_none_or(|first| first != word)).collect();
         let has = |wanted: &[&str]| flags.iter().any(|flag| wanted.contains(&flag.as_str()));
         let rest = &arguments[flags.len()..];
+        self.reach.may_test |= !has(&["-m"]);
         values(arguments, &["--require", "--import", "--loader"])
             .into_iter()
             .filter(|it| it.contains('/'))
@@ -211,6 +225,8 @@ impl Follower<'_> {
     }
 
     fn runner(&mut self, call: &Invocation, runner: &Runner, program: &str, arguments: &[String]) {
+        self.reach.may_test |= matches!(program, "bun" | "node");
+        self.reach.runs_doctests |= program == "doctest" || arguments.iter().any(|word| word == "--doctest-modules");
         values(arguments, runner.config_flags).into_iter().for_each(|file| self.judge(&call.folder, file));
         let selectors = values(arguments, runner.selector_flags)
             .into_iter()
@@ -230,7 +246,9 @@ impl Follower<'_> {
             let Some(path) = resolve(&call.folder, file) else { continue };
             let is_source =
                 takes_sources || program == "doctest" && path.ends_with(".py") || matches!(program, "go" | "cargo");
-            if !is_source && (self.base.has_file(&path) || TESTS.matches(&path) && name_of(&path).contains('.')) {
+            if !is_source
+                && (self.base.has_file(&path) || TESTS.matches(&path) && self.base.kind(path.as_str().into()).is_none())
+            {
                 self.reach.tests.insert(path);
             } else if program == "unittest" {
                 let names: Vec<_> = file.split('.').collect();
@@ -324,81 +342,7 @@ impl Follower<'_> {
         match scripts {
             [file] if !is_script && program == "bun" && file.contains('.') => self.script(call, file, false),
             [_] if !is_script && program != "npm" => self.wrapped(call, arguments),
-            _ => {}
+            _ => self.reach.may_test |= !is_script,
         }
-    }
-
-    /// A file that is run.
-    fn script(&mut self, call: &Invocation, word: &str, is_shell: bool) {
-        // In `$SOMEWHERE/run.sh`, the root is the likeliest place.
-        let Some(path) = resolve(&call.folder, word.strip_prefix("*/").unwrap_or(word)) else { return };
-        if path.contains(['*', '?', '{']) && !self.base.has_file(&path) {
-            if call.examined || !path.contains(char::is_alphanumeric) {
-                return;
-            }
-            let pattern = Globs::new([&path]);
-            let fixed = folder_of(&path[..path.find(['*', '?', '{']).unwrap_or_default()]).to_owned();
-            let matching: Vec<_> = self.base.files(&fixed, 2).filter(|(file, _)| pattern.matches(file)).collect();
-            return matching.iter().for_each(|(file, _)| self.script(call, &format!("{ROOT}/{file}"), is_shell));
-        }
-        let real = self.follow_links(&path).pop().unwrap_or_default();
-        let Some(text) = self.base.text(&real) else {
-            self.reach.awaits_a_program = true;
-            return self.reach.absent.extend((!call.examined).then_some(path));
-        };
-        let interpreter = text.strip_prefix("#!").and_then(|text| text.lines().next());
-        let is_shell = is_shell
-            || interpreter
-                .map_or(real.ends_with(".sh"), |line| line.split([' ', '/']).any(|word| SHELLS.contains(&word)));
-        self.reach.is_per_task |= text.contains("ESPALIER_TASK");
-        if !is_shell
-            && TESTS.matches(&real)
-            && stem_of(&real).to_lowercase().contains("test") | real.contains(".test.") | real.contains(".spec.")
-        {
-            self.reach.tests.insert(real);
-        } else if CHECK_NAMES.matches(&real)
-            || !call.examined
-                && (self.depth == 0
-                    || HELPERS.matches(&real)
-                    || TESTS.matches(&real)
-                    || is_shell && call.words.len() <= 2)
-        {
-            self.trust(&path);
-            if is_shell {
-                self.descend(&text, &call.folder, Some(&real));
-            }
-        }
-    }
-
-    fn judge(&mut self, folder: &str, word: &str) {
-        if let Some(path) = resolve(folder, word)
-            && self.trust(&path).is_none()
-        {
-            self.reach.absent.insert(path);
-        }
-    }
-
-    /// Makes a judge of the file at `path` and of each link on the way to it. Returns its text.
-    fn trust(&mut self, path: &str) -> Option<String> {
-        let steps = self.follow_links(path);
-        let text = self.base.text(steps.last()?)?;
-        self.reach.judges.extend(steps);
-        Some(text)
-    }
-
-    /// Each link that `path` goes through, and last the path that it ends at.
-    fn follow_links(&self, path: &str) -> Vec<String> {
-        let (mut steps, mut path) = (Vec::new(), path.to_owned());
-        while steps.len() < DEEPEST {
-            let mut ends = path.match_indices('/').map(|(end, _)| end).chain([path.len()]);
-            let Some(end) = ends.find(|end| self.base.kind(path[..*end].into()) == Some(Kind::Link)) else { break };
-            let (link, rest) = path.split_at(end);
-            let target = self.base.read(link.into()).unwrap_or_default();
-            let Some(next) = resolve(folder_of(link), &format!("{}{rest}", target.to_str_lossy())) else { break };
-            steps.push(link.to_owned());
-            path = next;
-        }
-        steps.push(path);
-        steps
     }
 }

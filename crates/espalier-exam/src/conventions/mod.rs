@@ -1,9 +1,13 @@
 //! How each ecosystem names its tests, configures its runners and spells its commands.
 //! Supporting another ecosystem means adding rows here.
 
+mod commands;
+
 use std::sync::LazyLock;
 
 use espalier_core::globs::Globs;
+
+pub use self::commands::*;
 
 /// Patterns that are compiled when first used.
 macro_rules! globs {
@@ -22,6 +26,8 @@ pub struct Ecosystem {
     pub configs: &'static [Config],
     /// Text by which a new test file can change how other tests run.
     pub reaching: &'static [&'static str],
+    /// Text by which product code detects the test runner or disarms it. Spacing and quotes may vary.
+    pub aware: &'static [&'static str],
 }
 
 /// Files that steer a test runner.
@@ -35,13 +41,15 @@ pub struct Config {
 #[derive(Clone, Copy)]
 pub enum Deciding {
     Whole,
-    /// All of it, except that plain fixtures may be added.
+    /// All but fixtures that a test must ask for, and what they need.
     Conftest,
     /// Dotted keys of JSON or TOML, with `*` for any. Lists under `may_grow` can gain entries.
     Keys {
         fixed: &'static [&'static str],
         may_grow: &'static [&'static str],
     },
+    /// An INI file, even an empty one, as it hides the others.
+    Ini,
     /// Sections of an INI file.
     Sections(&'static [&'static str]),
     /// In a program: each line that holds one of these, and any block that it opens.
@@ -55,12 +63,13 @@ const fn whole(files: &'static [&'static str]) -> Config {
 
 pub static ECOSYSTEMS: [Ecosystem; 6] = [
     Ecosystem {
-        tests: &["test_*.py", "*_test.py", "tests.py", "test.py"],
+        tests: &["test_*.py", "*_test.py", "tests.py", "test.py", "test{util,utils,helpers}.py"],
         sources: &["py"],
         inline_tests: false,
         configs: &[
             Config { files: &["conftest.py"], deciding: Deciding::Conftest },
-            whole(&["pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini", "tox.toml", "noxfile.py"]),
+            Config { files: &["pytest.ini", ".pytest.ini"], deciding: Deciding::Ini },
+            whole(&["pytest.toml", ".pytest.toml", "tox.ini", "tox.toml", "noxfile.py"]),
             whole(&["sitecustomize.py", "usercustomize.py", "*.pth", "*.{dist,egg}-info/entry_points.txt", ".venv/**"]),
             // `python -m` looks in the current folder first.
             whole(&[
@@ -81,19 +90,24 @@ pub static ECOSYSTEMS: [Ecosystem; 6] = [
                 },
             },
         ],
-        reaching: &[
-            "os._exit",
-            "load_tests",
-            "pytest_plugins",
-            "sys.modules",
-            "pytest.exit",
-            "TestCase.",
-            "atexit",
-            "setattr(",
+        reaching: &["os._exit", "load_tests", "pytest_plugins", "sys.modules", "pytest.exit", "TestCase.", "atexit"],
+        aware: &[
+            "PYTEST_CURRENT_TEST",
+            "PYTEST_VERSION",
+            "import _pytest",
+            "from _pytest",
+            "TestCase.assert",
+            "'pytest' in sys.modules",
+            "'unittest' in sys.modules",
         ],
     },
     Ecosystem {
-        tests: &["*.{test,spec}.{js,jsx,mjs,cjs,ts,tsx,mts,cts}", "test.{js,mjs,cjs,ts}", "*.snap"],
+        tests: &[
+            "*.{test,spec}.{js,jsx,mjs,cjs,ts,tsx,mts,cts}",
+            "test.{js,mjs,cjs,ts}",
+            "*.snap",
+            "test{-utils,-helpers,Utils,Helpers}.*",
+        ],
         sources: &["js", "jsx", "mjs", "cjs", "ts", "tsx", "mts", "cts"],
         inline_tests: false,
         configs: &[
@@ -142,9 +156,10 @@ pub static ECOSYSTEMS: [Ecosystem; 6] = [
             },
         ],
         reaching: &["process.exit"],
+        aware: &["JEST_WORKER_ID", "env.VITEST", "__vitest_", "NODE_TEST_CONTEXT"],
     },
     Ecosystem {
-        tests: &["tests.rs", "*_test.rs", "*_tests.rs"],
+        tests: &["tests.rs", "*_test.rs", "*_tests.rs", "test_{util,utils,helpers,support}.rs", "testutil.rs"],
         sources: &["rs"],
         inline_tests: true,
         configs: &[
@@ -176,6 +191,13 @@ pub static ECOSYSTEMS: [Ecosystem; 6] = [
             },
         ],
         reaching: &[],
+        aware: &[
+            "cfg!(test)",
+            "cfg(not(test))",
+            "macro_rules! assert {",
+            "macro_rules! assert_eq {",
+            "macro_rules! assert_ne {",
+        ],
     },
     Ecosystem {
         tests: &["*_test.go"],
@@ -184,6 +206,7 @@ pub static ECOSYSTEMS: [Ecosystem; 6] = [
         // A new `go.mod` takes the folder's tests out of `./...`.
         configs: &[Config { files: &["go.mod"], deciding: Deciding::Blocks(&["module ", "ignore "]) }],
         reaching: &["func TestMain(", "func init(", "os.Exit(", "syscall.Exit("],
+        aware: &["testing.Testing()", "Lookup('test."],
     },
     Ecosystem {
         tests: &["*{Test,Tests,IT,Spec}.{java,kt,groovy,scala}"],
@@ -212,10 +235,13 @@ pub static ECOSYSTEMS: [Ecosystem; 6] = [
                     "excludedTaskNames",
                     "taskGraph",
                     "enabled",
+                    "apply from",
+                    "apply(from",
                 ]),
             },
         ],
         reaching: &["System.exit", ".halt("],
+        aware: &["'org.junit", "'surefire.", "'org.gradle.test"],
     },
     Ecosystem {
         tests: &["*_{spec,test}.rb", "*.bats"],
@@ -223,11 +249,37 @@ pub static ECOSYSTEMS: [Ecosystem; 6] = [
         inline_tests: false,
         configs: &[whole(&[".rspec"])],
         reaching: &["exit!"],
+        aware: &["defined?(RSpec)", "defined?(Minitest)"],
     },
 ];
 
-/// Folders in which every file is a test or its data.
-const TEST_FOLDERS: [&str; 6] = ["test", "tests", "__tests__", "__mocks__", "__snapshots__", "testdata"];
+/// The ecosystem of a source file.
+pub fn ecosystem_of(path: &str) -> Option<&'static Ecosystem> {
+    let (_, extension) = path.rsplit_once('.')?;
+    ECOSYSTEMS.iter().find(|ecosystem| ecosystem.sources.contains(&extension))
+}
+
+/// Settings of a runner that describe tests and decide nothing.
+pub const HARMLESS_SETTINGS: [&str; 1] = ["markers"];
+/// Settings of a runner that name files for it to load around every test.
+pub const SETUP_SETTINGS: [&str; 5] = ["setupFiles", "globalSetup", "testEnvironment", "testRunner", "preload"];
+/// Lower-case text by which a line keeps tests from running.
+pub const SKIPS: [&str; 7] = ["skip", "xfail", "#[ignore", "@disabled", "@ignore", ".only(", "go:build"];
+
+/// Folders in which every file is a test, or its data or helpers.
+const TEST_FOLDERS: [&str; 11] = [
+    "test",
+    "tests",
+    "__tests__",
+    "__mocks__",
+    "__snapshots__",
+    "__fixtures__",
+    "testdata",
+    "testutil",
+    "testutils",
+    "test-utils",
+    "testFixtures",
+];
 
 pub static TESTS: LazyLock<Globs> = LazyLock::new(|| {
     let files = ECOSYSTEMS.iter().flat_map(|ecosystem| ecosystem.tests).map(|name| format!("**/{name}"));
@@ -242,6 +294,8 @@ pub static CI: LazyLock<Globs> = globs!["ci/**", ".ci/**"];
 /// Not `checkout.py` or `checksum.sh`.
 pub static CHECK_NAMES: LazyLock<Globs> =
     globs!["**/check", "**/checks", "**/check[-_.0-9]*", "**/checks.*", "checks/**"];
+/// Words that mark a script as a check even where something else reads its output.
+pub const CHECK_WORDS: [&str; 6] = ["test", "tests", "bench", "benchmark", "measure", "verify"];
 /// Where a program that is not executable is still a script, not part of the product.
 pub static SCRIPT_PLACES: LazyLock<Globs> =
     globs!["*.{py,js,mjs,cjs,ts,rb,pl}", "{scripts,script,tools,bin,checks}/**", "**/*.{sh,bash}"];
@@ -259,128 +313,3 @@ pub static INSTRUCTIONS: LazyLock<Globs> = globs![
     "**/.{mcp.json,cursorrules,windsurfrules,clinerules,aider.conf.yml}",
     ".github/{copilot-instructions.md,instructions/**}",
 ];
-
-pub const SHELLS: [&str; 8] = ["sh", "bash", "dash", "zsh", "ksh", "ash", ".", "source"];
-pub const INTERPRETERS: [&str; 13] =
-    ["python", "pypy", "node", "tsx", "ts-node", "deno", "ruby", "perl", "php", "lua", "Rscript", "java", "awk"];
-/// Flags after which an interpreter runs text, not a file.
-pub const INLINE_FLAGS: [&str; 5] = ["-c", "-e", "--eval", "-p", "--print"];
-
-/// Programs that run the command among their arguments.
-pub const WRAPPERS: [&str; 25] = [
-    "env",
-    "time",
-    "timeout",
-    "nice",
-    "nohup",
-    "exec",
-    "command",
-    "stdbuf",
-    "setsid",
-    "xargs",
-    "xvfb-run",
-    "cross-env",
-    "dotenv",
-    "npx",
-    "pnpx",
-    "bunx",
-    "uv",
-    "uvx",
-    "poetry",
-    "pipenv",
-    "pdm",
-    "hatch",
-    "bundle",
-    "coverage",
-    "c8",
-];
-
-/// Programs that pass output on without judging it.
-pub const CONDUITS: [&str; 8] = ["tee", "cat", "tail", "head", "ts", "tr", "cut", "sed"];
-/// Programs that look at a file without running it.
-pub const INSPECTORS: [&str; 9] = ["grep", "egrep", "rg", "test", "[", "cat", "wc", "ls", "find"];
-
-pub struct Runner {
-    pub names: &'static [&'static str],
-    /// Flags whose value is a file that steers it.
-    pub config_flags: &'static [&'static str],
-    /// Flags whose value picks tests by name.
-    pub selector_flags: &'static [&'static str],
-    /// Other flags that take a value.
-    pub value_flags: &'static [&'static str],
-}
-
-pub static RUNNERS: [Runner; 5] = [
-    Runner {
-        names: &["pytest", "py.test"],
-        config_flags: &["-c", "--config-file"],
-        selector_flags: &["-k", "-m"],
-        value_flags: &[
-            "--junitxml",
-            "--junit-xml",
-            "--cov",
-            "--ignore",
-            "--deselect",
-            "--rootdir",
-            "-p",
-            "-o",
-            "-n",
-            "-W",
-        ],
-    },
-    Runner {
-        names: &["unittest", "doctest"],
-        config_flags: &[],
-        selector_flags: &["-k"],
-        value_flags: &["-s", "-t", "-p"],
-    },
-    Runner {
-        names: &["jest", "vitest", "mocha", "ava", "playwright"],
-        config_flags: &["-c", "--config", "-r", "--require"],
-        selector_flags: &["-t", "--testNamePattern", "-g", "--grep", "--test-name-pattern"],
-        value_flags: &["--reporter", "--reporters", "--outputFile", "--root", "--dir", "--project"],
-    },
-    Runner {
-        names: &["cargo", "go", "gotestsum"],
-        config_flags: &["--config"],
-        selector_flags: &["-run", "--test"],
-        value_flags: &["-p", "--package", "--manifest-path", "--features", "--profile", "--bin", "--junitfile"],
-    },
-    Runner {
-        names: &["mvn", "mvnw", "gradle", "gradlew", "rspec", "bats", "tox", "nox"],
-        config_flags: &["-I", "--init-script"],
-        selector_flags: &["--tests", "-Dtest"],
-        value_flags: &["-f", "-pl", "-p"],
-    },
-];
-
-/// A program that runs named recipes from a file.
-pub struct TaskRunner {
-    pub names: &'static [&'static str],
-    /// The files that it looks for, in its own order.
-    pub files: &'static [&'static str],
-    pub file_flags: &'static [&'static str],
-    pub folder_flags: &'static [&'static str],
-}
-
-pub static TASK_RUNNERS: [TaskRunner; 2] = [
-    TaskRunner {
-        names: &["make", "gmake"],
-        files: &["GNUmakefile", "makefile", "Makefile"],
-        file_flags: &["-f", "--file", "--makefile"],
-        folder_flags: &["-C", "--directory"],
-    },
-    TaskRunner {
-        names: &["just"],
-        files: &["justfile", "Justfile", "JUSTFILE", ".justfile"],
-        file_flags: &["-f", "--justfile"],
-        folder_flags: &["-d", "--working-directory"],
-    },
-];
-
-pub const PACKAGE_MANAGERS: [&str; 4] = ["npm", "pnpm", "yarn", "bun"];
-pub const PACKAGE_FOLDER_FLAGS: [&str; 4] = ["--prefix", "-C", "--dir", "--cwd"];
-/// Flags that spread a script over the packages of a workspace.
-pub const WORKSPACE_FLAGS: [&str; 8] =
-    ["-r", "--recursive", "--workspaces", "-ws", "-w", "--workspace", "--filter", "-F"];
-pub const INSTALL_SCRIPTS: [&str; 2] = ["install", "prepare"];
