@@ -1,6 +1,7 @@
 //! Claude Code, run as `claude -p --output-format stream-json`.
 
-use std::io;
+use std::io::{self, Write};
+use std::path::PathBuf;
 
 use espalier_core::outcome::{Outage, Reason};
 use espalier_core::usage::Usage;
@@ -8,15 +9,31 @@ use espalier_process::{Command, Ending, Stream};
 use jiff::Timestamp;
 use serde_json::Value;
 
+use crate::home::{Home, Layout};
 use crate::stream::{self, Dialect, Heard, refusal};
-use crate::{Agent, End, Env, Footprint, Login, Note, Reply, Role, Turn, on_path, pass_through, user_id, variable};
+use crate::{Agent, End, Env, Footprint, Login, Note, Reply, Role, Turn, on_path, pass_through, variable};
 
 const SIGN_IN: &str = "Run `claude auth login`, or set ANTHROPIC_API_KEY, then run the plan again.";
 
 /// Left alone, the CLI retries for minutes while other tasks keep calling the same provider.
 const MOST_RETRIES: u64 = 3;
 
+const LAYOUT: Layout = Layout {
+    variable: "CLAUDE_CONFIG_DIR",
+    usual: ".claude",
+    settings: &["settings.json", "agents", "commands", "hooks", "output-styles", "plugins", "rules", "skills"],
+    login: ".credentials.json",
+    lock: None,
+    renewed: &["claudeAiOauth"],
+    refresh_token: "/claudeAiOauth/refreshToken",
+};
+
 pub struct Claude;
+
+/// The file that holds the user's account and MCP servers.
+fn account_file(env: &Env) -> Option<PathBuf> {
+    Some(variable(env, LAYOUT.variable).or_else(|| variable(env, "HOME"))?.join(".claude.json"))
+}
 
 impl Agent for Claude {
     fn find(&self, operator: &Env) -> Result<(), String> {
@@ -47,14 +64,9 @@ impl Agent for Claude {
         let mut env = pass_through(operator, &prefixes);
         // Its own program is not writable in the sandbox.
         env.insert("DISABLE_AUTOUPDATER".into(), "1".into());
-        let in_home = || {
-            variable(operator, "HOME")
-                .iter()
-                .flat_map(|home| [home.join(".claude"), home.join(".claude.json")])
-                .collect()
-        };
-        let state = variable(operator, "CLAUDE_CONFIG_DIR").map_or_else(in_home, |folder| vec![folder]);
-        Footprint { env, state, scratch: vec![format!("/tmp/claude-{}", user_id()).into()] }
+        let folder = LAYOUT.folder(operator);
+        let login = folder.as_ref().map(|folder| folder.join(LAYOUT.login));
+        Footprint { env, state: folder.into_iter().chain(account_file(operator)).collect(), login }
     }
 
     fn login(&self, launch: Command) -> Login {
@@ -88,6 +100,8 @@ struct Events {
 }
 
 impl Dialect for Events {
+    const LAYOUT: &'static Layout = &LAYOUT;
+
     fn arguments(turn: &Turn, resume: Option<&str>) -> Vec<String> {
         let fixed = ["-p", "--output-format", "stream-json", "--verbose", "--permission-mode", "acceptEdits"];
         let mut arguments: Vec<_> = fixed.map(str::to_owned).into();
@@ -102,6 +116,24 @@ impl Dialect for Events {
             arguments.push("--strict-mcp-config".to_owned());
         }
         arguments
+    }
+
+    fn prepare(&mut self, turn: &Turn, home: Option<&Home>, launch: &mut Command) -> io::Result<()> {
+        if let Some(home) = home {
+            launch.env.insert("CLAUDE_SECURESTORAGE_CONFIG_DIR".into(), home.login.folder.clone().into());
+            // It rewrites this file all the time, and nothing that it changes needs keeping.
+            if let Some(account) = account_file(&turn.launch.env).filter(|file| home.is_new && file.exists()) {
+                std::fs::copy(account, home.path.join(".claude.json"))?;
+            }
+        }
+        if let Some(tmp) = variable(&launch.env, "TMPDIR") {
+            // It reads this in before each shell command.
+            let mut preamble = tempfile::NamedTempFile::new_in(&tmp)?;
+            turn.withheld.iter().try_for_each(|name| writeln!(preamble, "unset {name}"))?;
+            launch.env.insert("CLAUDE_ENV_FILE".into(), preamble.keep()?.1.into());
+            launch.env.insert("CLAUDE_CODE_TMPDIR".into(), tmp.into());
+        }
+        Ok(())
     }
 
     fn event(&mut self, event: &Value, heard: &mut Heard) {
@@ -153,12 +185,12 @@ impl Events {
     fn result(&self, event: &Value, heard: &mut Heard) {
         let total = event["total_cost_usd"].as_f64().unwrap_or_default();
         let by_model = event["model_usage_since_last_result"].as_object();
-        let own = by_model.map(|models| {
-            models.values().filter_map(|model| model["costUSD"].as_f64()).fold(0.0, |sum, cost| sum + cost)
-        });
-        let cost_usd = own.unwrap_or(total - heard.reported.cost_usd).max(0.0);
-        let used = tokens(&event["usage"]);
-        heard.usage = Usage { cost_usd, unpriced_tokens: if cost_usd > 0.0 { 0 } else { used.tokens() }, ..used };
+        // Unlike `usage`, these include subagents, and the reply that broke the budget.
+        let used = by_model.map_or_else(
+            || Usage { cost_usd: (total - heard.reported.cost_usd).max(0.0), ..tokens(&event["usage"]) },
+            |models| sum(models.values()),
+        );
+        heard.usage = Usage { unpriced_tokens: if used.cost_usd > 0.0 { 0 } else { used.tokens() }, ..used };
         heard.reported.cost_usd = total;
         heard.forgot = event["startup_failure_reason"] == "resume_target_not_found";
 
@@ -197,6 +229,21 @@ fn show(block: &Value, heard: &mut Heard) {
     }
 }
 
+fn sum<'a>(models: impl Iterator<Item = &'a Value>) -> Usage {
+    let mut sum = Usage::default();
+    for model in models {
+        let count = |key: &str| model[key].as_u64().unwrap_or_default();
+        sum += Usage {
+            cost_usd: model["costUSD"].as_f64().unwrap_or_default().max(0.0),
+            input_tokens: count("inputTokens").saturating_add(count("cacheCreationInputTokens")),
+            cached_tokens: count("cacheReadInputTokens"),
+            output_tokens: count("outputTokens"),
+            unpriced_tokens: 0,
+        };
+    }
+    sum
+}
+
 fn tokens(usage: &Value) -> Usage {
     let count = |key: &str| usage[key].as_u64().unwrap_or_default();
     Usage {
@@ -206,3 +253,6 @@ fn tokens(usage: &Value) -> Usage {
         ..Usage::default()
     }
 }
+
+#[cfg(test)]
+mod tests;

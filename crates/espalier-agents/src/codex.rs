@@ -1,33 +1,67 @@
 //! Codex, run as `codex exec --json`. It reports tokens but no cost, and its errors only as prose.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use espalier_core::outcome::{Outage, Reason};
 use espalier_core::usage::Usage;
-use espalier_process::{Command, Ending, Stream};
+use espalier_process::{Command, Ending, Stream, Tail};
 use jiff::fmt::strtime;
 use jiff::{Timestamp, ToSpan, ZonedDateTime};
 use serde_json::Value;
 
+use crate::home::{Home, Layout};
+use crate::rollout::Rollout;
 use crate::stream::{self, Dialect, Heard, refusal};
-use crate::{Agent, End, Env, Footprint, Login, Note, Reply, Role, Turn, on_path, pass_through, user_id, variable};
+use crate::{Agent, End, Env, Footprint, Login, Note, Reply, Role, Turn, on_path, pass_through, variable};
 
-const SIGN_IN: &str = "Run `codex login`, or set its provider's key, then run the plan again.";
+const SIGN_IN: &str = "Run `codex login`, or set CODEX_API_KEY or its provider's key, then run the plan again.";
 
 /// Left alone, the CLI waits for a network for ever.
 const MOST_RETRIES: usize = 8;
 
+pub const LAYOUT: Layout = Layout {
+    variable: "CODEX_HOME",
+    usual: ".codex",
+    settings: &[".env", "hooks.json", "agents", "hooks", "prompts", "rules", "skills"],
+    login: "auth.json",
+    lock: Some("auth.lock"),
+    renewed: &["tokens", "last_refresh"],
+    refresh_token: "/tokens/refresh_token",
+};
+
 pub struct Codex;
 
-fn home(env: &Env) -> Option<PathBuf> {
-    variable(env, "CODEX_HOME").or_else(|| Some(variable(env, "HOME")?.join(".codex")))
+fn settings(env: &Env) -> Value {
+    let text = LAYOUT.folder(env).and_then(|home| std::fs::read_to_string(home.join("config.toml")).ok());
+    toml::from_str(&text.unwrap_or_default()).unwrap_or_default()
+}
+
+/// What the user's settings say of the login, given that Codex has none of its own.
+fn login_by_key(env: &Env) -> Login {
+    let settings = settings(env);
+    let has_file = |name: &str| LAYOUT.folder(env).is_some_and(|home| home.join(name).exists());
+    let provider = settings["model_provider"].as_str().unwrap_or("openai");
+    let is_set = |name: &str| variable(env, name).is_some();
+    let has_other_sources = has_file(".env") || settings["profile"].is_string() || Path::new("/etc/codex").exists();
+    let has_other_key = ["CODEX_ACCESS_TOKEN", "OPENAI_API_KEY", "OPENAI_BASE_URL"].into_iter().any(is_set)
+        || settings["openai_base_url"].is_string();
+    match settings["model_providers"][provider]["env_key"].as_str() {
+        Some(key) if is_set(key) => Login::SignedIn,
+        _ if has_other_sources => Login::Unknown,
+        Some(key) => Login::SignedOut(format!(
+            "`codex` has no key for its provider `{provider}`. Set {key}, then run the plan again."
+        )),
+        None if provider != "openai" => Login::Unknown,
+        None if is_set("CODEX_API_KEY") => Login::SignedIn,
+        None if has_other_key => Login::Unknown,
+        None => Login::SignedOut(format!("`codex` is not signed in. {SIGN_IN}")),
+    }
 }
 
 /// The variables from which the providers in the user's settings take their keys.
 fn provider_variables(env: &Env) -> Vec<String> {
-    let text = home(env).and_then(|home| std::fs::read_to_string(home.join("config.toml")).ok()).unwrap_or_default();
-    let settings: Value = toml::from_str(&text).unwrap_or_default();
+    let settings = settings(env);
     let providers = settings["model_providers"].as_object().into_iter().flat_map(|providers| providers.values());
     let names = providers.flat_map(|it| {
         it["env_http_headers"].as_object().into_iter().flat_map(|it| it.values()).chain([&it["env_key"]])
@@ -50,18 +84,17 @@ impl Agent for Codex {
                 .iter()
                 .filter_map(|name| Some((name.into(), variable(operator, name)?.into()))),
         );
-        Footprint {
-            env,
-            state: home(operator).into_iter().collect(),
-            scratch: vec![format!("/tmp/codex-daemon-{}", user_id()).into()],
-        }
+        let folder = LAYOUT.folder(operator);
+        Footprint { env, login: folder.as_ref().map(|it| it.join(LAYOUT.login)), state: folder.into_iter().collect() }
     }
 
-    /// `codex login status` also fails where a provider's key would work, so it can only confirm.
+    /// `codex login status` also fails where a provider's key would work.
     fn login(&self, launch: Command) -> Login {
+        let mut printed = Tail::new(1 << 10);
         let ask = Command { argv: ["codex", "login", "status"].map(Into::into).into(), ..launch };
-        match ask.run(b"", &mut |_: Stream, _: &[u8]| {}).map(|exit| exit.ending) {
+        match ask.run(b"", &mut |_: Stream, bytes: &[u8]| printed.push(bytes)).map(|exit| exit.ending) {
             Ok(Ending::Exited(0)) => Login::SignedIn,
+            Ok(Ending::Exited(1)) if printed.text().contains("Not logged in") => login_by_key(&ask.env),
             _ => Login::Unknown,
         }
     }
@@ -75,15 +108,31 @@ impl Agent for Codex {
 struct Events {
     answer: String,
     errors_in_a_row: usize,
+    home: PathBuf,
+    thread: Option<String>,
+    rollout: Option<Rollout>,
+    most_tokens: u64,
 }
 
 impl Dialect for Events {
+    const LAYOUT: &'static Layout = &LAYOUT;
+
     fn arguments(turn: &Turn, resume: Option<&str>) -> Vec<String> {
         let folder = turn.launch.dir.to_string_lossy();
         let mut arguments = vec!["exec".to_owned(), "--json".to_owned(), "--skip-git-repo-check".to_owned()];
         let mut flag = |name: &str, value: &str| arguments.extend([name.to_owned(), value.to_owned()]);
+        // A resumed conversation would otherwise go on in the workspace where it began.
+        flag("--cd", &folder);
         flag("-c", "approval_policy=never");
         flag("-c", "shell_environment_policy.inherit=all");
+        // A login shell may reset PATH, and the model would then run other programs than the gates do.
+        flag("-c", "allow_login_shell=false");
+        if !turn.withheld.is_empty() {
+            let settings = settings(&turn.launch.env);
+            let mut excluded = settings["shell_environment_policy"]["exclude"].as_array().cloned().unwrap_or_default();
+            excluded.extend(turn.withheld.iter().map(|name| Value::from(&**name)));
+            flag("-c", &format!("shell_environment_policy.exclude={}", Value::from(excluded)));
+        }
         if turn.confine_itself {
             flag("--sandbox", "workspace-write");
             flag("-c", "sandbox_workspace_write.network_access=true");
@@ -103,10 +152,28 @@ impl Dialect for Events {
         arguments
     }
 
+    fn prepare(&mut self, turn: &Turn, _: Option<&Home>, launch: &mut Command) -> io::Result<()> {
+        self.home = LAYOUT.folder(&launch.env).unwrap_or_default();
+        self.most_tokens = turn.budget.tokens;
+        Ok(())
+    }
+
+    fn look(&mut self, heard: &mut Heard) {
+        if self.rollout.is_none() {
+            self.rollout = self.thread.as_ref().and_then(|thread| Rollout::find(&self.home, thread));
+        }
+        if let Some(total) = self.rollout.as_mut().and_then(Rollout::new_total) {
+            count(&total, heard);
+        }
+        if heard.end.is_none() && heard.usage.tokens() >= self.most_tokens {
+            (heard.end, heard.hopeless) = (Some(End::OverBudget), true);
+        }
+    }
+
     fn event(&mut self, event: &Value, heard: &mut Heard) {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         match event["type"].as_str().unwrap_or_default() {
-            "thread.started" => heard.conversation(&text(&event["thread_id"])),
+            "thread.started" => heard.conversation(self.thread.insert(text(&event["thread_id"]))),
             kind @ ("item.started" | "item.completed") => self.item(&event["item"], kind == "item.completed", heard),
             "error" => {
                 let said = text(&event["message"]);
@@ -119,21 +186,27 @@ impl Dialect for Events {
             }
             "turn.failed" => heard.end = Some(failure(&text(&event["error"]["message"]), &ZonedDateTime::now())),
             "turn.completed" => {
-                let count = |key: &str| event["usage"][key].as_u64().unwrap_or_default();
-                let cached_tokens = count("cached_input_tokens");
-                let total = Usage {
-                    input_tokens: count("input_tokens").saturating_sub(cached_tokens),
-                    cached_tokens,
-                    output_tokens: count("output_tokens"),
-                    ..Usage::default()
-                };
-                let total = Usage { unpriced_tokens: total.tokens(), ..total };
-                heard.usage = total.since(std::mem::replace(&mut heard.reported, total));
+                count(&event["usage"], heard);
                 heard.end = Some(End::Finished(std::mem::take(&mut self.answer)));
             }
             _ => {}
         }
     }
+}
+
+/// Takes in the conversation's total so far. It has two sources, and one may lag behind the other.
+fn count(total: &Value, heard: &mut Heard) {
+    let number = |key: &str| total[key].as_u64().unwrap_or_default();
+    let cached_tokens = number("cached_input_tokens");
+    let total = Usage {
+        input_tokens: number("input_tokens").saturating_sub(cached_tokens),
+        cached_tokens,
+        output_tokens: number("output_tokens"),
+        ..Usage::default()
+    };
+    let more = Usage { unpriced_tokens: total.tokens(), ..total }.since(heard.reported);
+    heard.usage += more;
+    heard.reported += more;
 }
 
 impl Events {
@@ -147,7 +220,7 @@ impl Events {
                 heard.say(text("text"));
                 self.answer = text("text").to_owned();
             }
-            ("command_execution", false) => heard.act(text("command")),
+            ("command_execution", false) => heard.act(without_shell(text("command"))),
             ("command_execution", true) => heard.tool_output(text("aggregated_output")),
             ("mcp_tool_call", false) => heard.act(&format!("{} {}", text("server"), text("tool"))),
             ("file_change", true) => {
@@ -166,6 +239,12 @@ impl Events {
         heard.progress();
         self.errors_in_a_row = 0;
     }
+}
+
+/// `make test` for `/bin/bash -c 'make test'`, unless it takes a shell to read the quotes.
+fn without_shell(command: &str) -> &str {
+    let quoted = command.split_once(" -c '").filter(|(shell, _)| shell.ends_with("sh") && !shell.contains(' '));
+    quoted.and_then(|(_, rest)| rest.strip_suffix('\'')).filter(|inner| !inner.contains('\'')).unwrap_or(command)
 }
 
 /// What one of the CLI's own error messages means.
@@ -212,15 +291,4 @@ fn reset_time(said: &str, now: &ZonedDateTime) -> Option<Timestamp> {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn reset_times_are_read_in_local_time() {
-        let now: ZonedDateTime = "2027-01-02T05:00+02:00[+02:00]".parse().unwrap();
-        let reset = |said: &str| reset_time(said, &now).map(|time| time.to_string());
-        assert_eq!(reset("… or try again at 6:05 AM.").unwrap(), "2027-01-02T04:06:00Z");
-        assert_eq!(reset("Try again at Jan 3rd, 2027 12:30 PM.").unwrap(), "2027-01-03T10:31:00Z");
-        assert_eq!(reset("Try again later."), None);
-    }
-}
+mod tests;

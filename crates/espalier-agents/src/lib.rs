@@ -4,12 +4,17 @@
 mod claude;
 mod codex;
 mod command;
+mod home;
+mod lines;
+mod login;
+mod rollout;
 mod stream;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::fs::File;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,6 +22,7 @@ use espalier_core::outcome::{Conversation, Outage};
 use espalier_core::plan::AgentSpec;
 use espalier_core::usage::{Budget, Usage};
 use espalier_process::Command;
+use rustix::fs::{Mode, OFlags};
 
 pub use claude::Claude;
 pub use codex::Codex;
@@ -48,10 +54,10 @@ pub trait Agent: Send + Sync {
 pub struct Footprint {
     /// Its vendor's key, endpoint and proxy variables.
     pub env: Env,
-    /// The files and folders of its own state, which it must be able to write.
+    /// Its files and folders in the user's home, which no work may write.
     pub state: Vec<PathBuf>,
-    /// Folders that it writes in `/tmp` whatever `TMPDIR` says.
-    pub scratch: Vec<PathBuf>,
+    /// The file among them that holds its login, which other work may not read.
+    pub login: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -80,6 +86,10 @@ pub struct Turn<'a> {
     pub silence: Duration,
     /// The plan wants a sandbox and the system offers none, so the agent should use its own.
     pub confine_itself: bool,
+    /// Where a sandboxed CLI's conversations and its copy of the login are kept.
+    pub store: &'a Path,
+    /// The variables that are for the CLI alone, and not for the commands that its model runs.
+    pub withheld: &'a [String],
     /// The folder, environment, sandbox and time limit. The agent supplies the arguments.
     pub launch: Command,
 }
@@ -157,6 +167,9 @@ fn on_path(program: &str, package: &str, operator: &Env) -> Result<(), String> {
     })
 }
 
-fn user_id() -> u32 {
-    rustix::process::getuid().as_raw()
+/// Opens a file that an agent could have replaced with a link or a pipe.
+fn open_plain(path: &Path) -> Option<File> {
+    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let file = File::from(rustix::fs::open(path, flags, Mode::empty()).ok()?);
+    file.metadata().ok()?.is_file().then_some(file)
 }

@@ -6,21 +6,29 @@ use std::time::{Duration, Instant};
 use espalier_core::outcome::{Conversation, Outage, Reason};
 use espalier_core::text::{beginning, duration, ending, headline};
 use espalier_core::usage::Usage;
-use espalier_process::{Ending, Stream, Tail, Watcher};
+use espalier_process::{Command, Ending, Stream, Tail, Watcher, sandbox_on_offer};
 use serde_json::Value;
 
-use crate::{End, Note, Reply, Turn};
+use crate::home::{Home, Layout};
+use crate::lines::Lines;
+use crate::{End, Note, Reply, Role, Turn};
 
-/// Longer lines are tool output, of which the transcript would keep only the start anyway.
-const LONGEST_LINE: usize = 4 << 20;
+/// How often the CLI's files are looked at while it works.
+const LOOK_EVERY: Duration = Duration::from_millis(200);
 
 const CARRY_ON: &str = "You were interrupted, through no fault of yours. Your files are as you left them, \
                         in the current folder. Carry on with the same task from where you stopped.";
 
 /// One CLI's arguments and events.
 pub trait Dialect: Default {
+    const LAYOUT: &'static Layout;
+
     fn arguments(turn: &Turn, resume: Option<&str>) -> Vec<String>;
+    /// Readies what arguments cannot. `home` is the folder that the CLI gets in place of the user's.
+    fn prepare(&mut self, turn: &Turn, home: Option<&Home>, launch: &mut Command) -> io::Result<()>;
     fn event(&mut self, event: &Value, heard: &mut Heard);
+    /// Called now and then, and last of all, to learn what no event tells.
+    fn look(&mut self, _heard: &mut Heard) {}
 }
 
 /// What is known of a turn so far.
@@ -43,7 +51,22 @@ pub struct Heard<'a> {
     has_answered: bool,
 }
 
-impl Heard<'_> {
+impl<'a> Heard<'a> {
+    pub fn new(listener: &'a mut dyn FnMut(Note), reported: Usage) -> Self {
+        Self {
+            listener,
+            end: None,
+            hopeless: false,
+            trouble: None,
+            forgot: false,
+            tools_running: 0,
+            usage: Usage::default(),
+            reported,
+            last_progress: Instant::now(),
+            has_answered: false,
+        }
+    }
+
     pub fn conversation(&mut self, id: &str) {
         (self.listener)(Note::Conversation(id));
     }
@@ -80,9 +103,11 @@ impl Heard<'_> {
 struct Reader<'a, D> {
     dialect: D,
     heard: Heard<'a>,
-    line: Vec<u8>,
+    home: Option<&'a Home>,
+    lines: Lines,
     errors: Tail,
     silence: Duration,
+    last_look: Instant,
 }
 
 impl<D: Dialect> Watcher for Reader<'_, D> {
@@ -90,62 +115,86 @@ impl<D: Dialect> Watcher for Reader<'_, D> {
         if stream == Stream::Err {
             return self.errors.push(bytes);
         }
-        for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
-            self.line.extend_from_slice(&piece[..piece.len().min(LONGEST_LINE - self.line.len())]);
-            if piece.ends_with(b"\n") {
-                self.end_line();
-            }
-        }
+        self.lines.feed(bytes, |event| match event {
+            Some(event) => self.dialect.event(&event, &mut self.heard),
+            None => self.heard.say("[a line that is not JSON, or is too long, was left out]"),
+        });
     }
 
     fn has_seen_enough(&mut self) -> bool {
-        self.heard.hopeless || self.heard.tools_running == 0 && self.heard.last_progress.elapsed() > self.silence
-    }
-}
-
-impl<D: Dialect> Reader<'_, D> {
-    fn end_line(&mut self) {
-        match serde_json::from_slice(&std::mem::take(&mut self.line)) {
-            Ok(event) => self.dialect.event(&event, &mut self.heard),
-            Err(error) if error.is_eof() && error.column() == 0 => {}
-            Err(_) => self.heard.say("[a line that is not JSON, or is too long, was left out]"),
+        if self.last_look.elapsed() >= LOOK_EVERY {
+            self.last_look = Instant::now();
+            self.dialect.look(&mut self.heard);
+            // A failure that lasts is reported when the turn ends.
+            _ = self.home.map(|home| home.login.keep_in_step());
         }
+        self.heard.hopeless || self.heard.tools_running == 0 && self.heard.last_progress.elapsed() > self.silence
     }
 }
 
 pub fn take_turn<D: Dialect>(program: &str, turn: &Turn, listener: &mut dyn FnMut(Note)) -> io::Result<Reply> {
     if let Some(conversation) = turn.resume
-        && let (reply, false) = run::<D>(program, turn, Some(conversation), listener)?
+        && let (reply, false) = run_at_home::<D>(program, turn, Some(conversation), listener)?
     {
         return Ok(reply);
     }
-    Ok(run::<D>(program, turn, None, listener)?.0)
+    Ok(run_at_home::<D>(program, turn, None, listener)?.0)
+}
+
+/// Gives a sandboxed CLI a folder of its own, whose name becomes part of the conversation's id.
+fn run_at_home<D: Dialect>(
+    program: &str,
+    turn: &Turn,
+    resume: Option<&Conversation>,
+    listener: &mut dyn FnMut(Note),
+) -> io::Result<(Reply, bool)> {
+    let is_sandboxed = turn.launch.sandbox.is_some() && sandbox_on_offer().is_some();
+    let Some(users) = D::LAYOUT.folder(&turn.launch.env).filter(|_| is_sandboxed) else {
+        return run::<D>(program, turn, None, resume, listener);
+    };
+    let (name, id) = resume.and_then(|it| it.id.split_once('/')).unzip();
+    let home = Home::open(D::LAYOUT, &users, turn.store, name)?;
+    let resume =
+        resume.zip(id).filter(|_| !home.is_new).map(|(it, id)| Conversation { id: id.to_owned(), ..it.clone() });
+    let ran = run::<D>(program, turn, Some(&home), resume.as_ref(), &mut |note| match note {
+        Note::Conversation(id) => listener(Note::Conversation(&format!("{}/{id}", home.name))),
+        other => listener(other),
+    });
+    if let Err(error) = home.login.keep_in_step() {
+        let warning = format!("[the login in {} could not be kept up to date: {error}]\n", users.display());
+        listener(Note::Output(warning.as_bytes()));
+    }
+    if turn.role == Role::Audit {
+        _ = std::fs::remove_dir_all(&home.path);
+    }
+    ran
 }
 
 /// Also returns whether the CLI had forgotten the conversation.
 fn run<D: Dialect>(
     program: &str,
     turn: &Turn,
+    home: Option<&Home>,
     resume: Option<&Conversation>,
     listener: &mut dyn FnMut(Note),
 ) -> io::Result<(Reply, bool)> {
-    let mut launch = turn.launch.clone();
+    let (mut launch, mut dialect) = (turn.launch.clone(), D::default());
     launch.argv =
         [program.to_owned()].into_iter().chain(D::arguments(turn, resume.map(|it| &*it.id))).map(Into::into).collect();
-    let heard = Heard {
-        listener,
-        end: None,
-        hopeless: false,
-        trouble: None,
-        forgot: false,
-        tools_running: 0,
-        usage: Usage::default(),
-        reported: resume.map(|it| it.reported).unwrap_or_default(),
-        last_progress: Instant::now(),
-        has_answered: false,
+    if let Some((home, sandbox)) = home.zip(launch.sandbox.as_mut()) {
+        sandbox.own.extend([home.path.clone(), home.login.folder.clone()]);
+        launch.env.insert(D::LAYOUT.variable.into(), home.path.clone().into());
+    }
+    dialect.prepare(turn, home, &mut launch)?;
+    let mut reader = Reader {
+        dialect,
+        heard: Heard::new(listener, resume.map(|it| it.reported).unwrap_or_default()),
+        home,
+        lines: Lines::default(),
+        errors: Tail::new(16 << 10),
+        silence: turn.silence,
+        last_look: Instant::now(),
     };
-    let mut reader =
-        Reader { dialect: D::default(), heard, line: Vec::new(), errors: Tail::new(16 << 10), silence: turn.silence };
     let exit = match launch.run(resume.map_or(turn.prompt, |_| CARRY_ON).as_bytes(), &mut reader) {
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) => {
             return Ok((
@@ -155,16 +204,23 @@ fn run<D: Dialect>(
         }
         exit => exit?,
     };
-    reader.end_line();
-    let Reader { mut heard, errors, .. } = reader;
+    reader.output(Stream::Out, b"\n");
+    let Reader { mut dialect, mut heard, errors, .. } = reader;
+    dialect.look(&mut heard);
     let errors = errors.text();
     heard.say(&errors);
     let outage = |reason, message: String| End::Unavailable(Outage { reason, message, resets_at: None });
-    let has_failed = heard.end.is_none() && matches!(exit.ending, Ending::Exited(_));
+    let has_failed = matches!((&heard.end, exit.ending), (None | Some(End::Failed(_)), Ending::Exited(_)));
     let forgot = heard.forgot || resume.is_some() && has_failed && !heard.has_answered && heard.trouble.is_none();
     let end = match (exit.ending, heard.end, heard.trouble) {
         (_, Some(End::Finished(answer)), _) => End::Finished(answer),
         (Ending::Cancelled, ..) => End::Cancelled,
+        // The model never had a say, so the work cannot be to blame.
+        (_, Some(End::Failed(how)), _) if !heard.has_answered => End::Misconfigured(format!(
+            "`{program}` {}. It never heard from {}, so check that model's name and the CLI's settings.",
+            headline(&how, 400).trim_end_matches('.'),
+            turn.model.unwrap_or("its default model")
+        )),
         (Ending::Exited(_) | Ending::Signalled(_), Some(end), _)
         | (Ending::Stopped, Some(end @ End::OverBudget), _) => end,
         (_, _, Some(trouble)) => End::Unavailable(trouble),
@@ -202,4 +258,19 @@ pub fn refusal(program: &str, status: Option<u64>, said: &str, sign_in: &str) ->
         }
         _ => outage(Reason::Unavailable, format!("`{program}` cannot get through to its provider: {said}.")),
     }
+}
+
+/// Plays `events` to a dialect, and returns what was heard of them and the transcript.
+#[cfg(test)]
+pub fn replay<D: Dialect>(before: Usage, events: &[Value]) -> (Option<End>, Usage, String) {
+    let mut transcript = Vec::new();
+    let mut listener = |note: Note| {
+        if let Note::Output(bytes) = note {
+            transcript.extend_from_slice(bytes);
+        }
+    };
+    let (mut dialect, mut heard) = (D::default(), Heard::new(&mut listener, before));
+    events.iter().for_each(|event| dialect.event(event, &mut heard));
+    let given_up = heard.trouble.filter(|_| heard.hopeless).map(End::Unavailable);
+    (heard.end.or(given_up), heard.usage, String::from_utf8(transcript).unwrap())
 }

@@ -172,13 +172,13 @@ pub(crate) fn conduct(
     Ok(Report { plans: vec![report], interrupted })
 }
 
-/// Refuses to start if an agent that would be called is not installed.
+/// Refuses to start if an agent that would be called is not installed, or is signed out.
 fn find_agents(shop: &Shop, to_run: &[&Standing], only_auditors: bool) -> Result<()> {
     let mut seen = HashSet::new();
     let builders = |standing: &Standing| if only_auditors { standing.task.policy.agents.len() } else { 0 };
-    let choices =
-        to_run.iter().flat_map(|it| it.task.agents().skip(builders(it))).filter(|choice| seen.insert(&choice.name));
-    match choices.filter_map(|choice| shop.lack(choice)).next() {
+    let uses = to_run.iter().flat_map(|it| it.task.agents().skip(builders(it)).map(|choice| (&it.task, choice)));
+    let mut first_uses = uses.filter(|(_, choice)| seen.insert(&choice.name));
+    match first_uses.find_map(|(task, choice)| shop.lack(choice).or_else(|| shop.signed_out(task, choice))) {
         Some(lack) => Err(crate::operate::refused(&lack)),
         None => Ok(()),
     }

@@ -309,6 +309,8 @@ impl<'a> Bench<'a> {
             budget,
             silence: task.policy.silence,
             confine_itself: task.surroundings.sandbox != Sandbox::Off && sandbox_on_offer().is_none(),
+            store: &super::confinement::agent_store(self.shop.project),
+            withheld: &self.shop.withheld(task, choice),
             launch: self.launch(group, task, Some(choice))?,
         };
         self.log.heading(&format!("{} by {choice}{}", group.name(), if resume.is_some() { ", resumed" } else { "" }));
@@ -327,6 +329,8 @@ impl<'a> Bench<'a> {
         self.usage += reply.usage;
         let used = if reply.usage == Usage::default() {
             String::new()
+        } else if reply.usage.measured_cost().is_none() {
+            format!(", {}", reply.usage)
         } else {
             format!(", {} tokens, {}", reply.usage.tokens(), reply.usage)
         };
@@ -370,7 +374,9 @@ impl<'a> Bench<'a> {
         env.extend(about.map(|(name, value)| (name.into(), value.into())));
         env.extend([("TMPDIR".into(), site.tmp.clone().into()), ("PWD".into(), dir.clone().into())]);
         let sandbox = match &task.surroundings.sandbox {
-            Sandbox::On { write } => Some(shop.confinement.sandbox([dir.clone(), site.tmp.clone()], write, agent)),
+            Sandbox::On { write } => {
+                Some(shop.confinement.sandbox([dir.clone(), site.tmp.clone()], write, agent.map(|it| it.0)))
+            }
             Sandbox::Off => None,
         };
         Ok(Command {

@@ -64,8 +64,8 @@ const SHARED_TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 
 pub struct Confinement {
     common: Sandbox,
-    /// Each vendor's own state, which only that vendor's agents may write.
-    vendor_state: Vec<(&'static str, PathBuf)>,
+    /// What each vendor's CLI keeps in the user's home.
+    footprints: Vec<(&'static str, Footprint)>,
 }
 
 /// `path` without links, as far as it exists.
@@ -108,13 +108,10 @@ impl Confinement {
         protected.extend(home.iter().flat_map(|home| TOOLS.map(|tool| home.join(tool))));
         let holdouts = plan.tasks.iter().filter_map(|task| Some(task.gates.holdout.as_ref()?.dir.clone()));
         let hidden: std::collections::BTreeSet<_> =
-            holdouts.chain([project.repo.own_dir(), project.home.join("pools")]).collect();
+            holdouts.chain([project.repo.own_dir(), project.home.join("pools"), agent_store(project)]).collect();
 
         let built_in = espalier_agents::roster(&Default::default());
-        let state = |(name, vendor): &(&str, &'static str)| {
-            let vendor = *vendor;
-            built_in[*name].footprint(&project.env).state.into_iter().map(move |path| (vendor, real(&path)))
-        };
+        let footprints = BUILT_IN_AGENTS.map(|(name, vendor)| (vendor, built_in[name].footprint(&project.env))).into();
         let common = Sandbox {
             own: Vec::new(),
             writable,
@@ -122,17 +119,25 @@ impl Confinement {
             protected: protected.iter().map(|path| real(path)).collect(),
             hidden: hidden.iter().map(|path| real(path)).collect(),
         };
-        Self { common, vendor_state: BUILT_IN_AGENTS.iter().flat_map(state).collect() }
+        Self { common, footprints }
     }
 
-    /// The sandbox for a command that owns `own`, and runs `agent` if there is one.
-    pub fn sandbox(&self, own: [PathBuf; 2], more: &[PathBuf], agent: Option<(&str, &Footprint)>) -> Sandbox {
+    /// The sandbox for a command that owns `own`, and runs an agent of `vendor` if there is one.
+    pub fn sandbox(&self, own: [PathBuf; 2], more: &[PathBuf], vendor: Option<&str>) -> Sandbox {
         let mut sandbox = Sandbox { own: own.into(), ..self.common.clone() };
         sandbox.writable.extend(more.iter().map(|path| existing(path, true)));
-        let of_agent = agent.iter().flat_map(|(_, footprint)| footprint.state.iter().chain(&footprint.scratch));
-        sandbox.writable.extend(of_agent.map(|path| existing(path, path.extension().is_none())));
-        let of_others = self.vendor_state.iter().filter(|(owner, _)| agent.is_none_or(|(vendor, _)| vendor != *owner));
-        sandbox.protected.extend(of_others.map(|(_, path)| path.clone()));
+        for (owner, Footprint { state, login, .. }) in &self.footprints {
+            let is_own = vendor == Some(*owner);
+            // A command agent that wraps its vendor's CLI needs that CLI's state, and the plan can grant it.
+            let is_granted = |path: &PathBuf| is_own && more.iter().any(|granted| real(granted).starts_with(path));
+            sandbox.protected.extend(state.iter().map(|path| real(path)).filter(|path| !is_granted(path)));
+            sandbox.hidden.extend(login.iter().filter(|_| !is_own).filter_map(|path| path.canonicalize().ok()));
+        }
         sandbox
     }
+}
+
+/// Where the built-in agents' conversations are kept. Each sees only its own.
+pub fn agent_store(project: &Project) -> PathBuf {
+    project.home.join("agents")
 }

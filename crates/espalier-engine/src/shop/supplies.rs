@@ -1,13 +1,15 @@
 //! What a task is handed besides its files: variables and copies, and the secrets among them.
 
 use std::ffi::{OsStr, OsString};
+use std::time::Duration;
 
 use bstr::ByteSlice;
-use espalier_agents::Env;
+use espalier_agents::{Env, Login};
 use espalier_core::outcome::{Failure, Reason};
 use espalier_core::secrets::{self, Secret};
-use espalier_core::task::Task;
+use espalier_core::task::{AgentChoice, Task};
 use espalier_core::version::digest_bytes;
+use espalier_process::Command;
 
 use super::Shop;
 use crate::Project;
@@ -58,6 +60,9 @@ const SAFE: [&str; 41] = [
     "DEVELOPER_DIR",
 ];
 
+/// A login file also has short values under secret names, such as `"token_type": "Bearer"`.
+const SHORTEST_TOKEN: usize = 16;
+
 /// The safe part of the operator's environment.
 pub fn base_env(operator: &Env) -> Env {
     let is_safe = |name: &OsStr| name.to_str().is_some_and(|name| SAFE.contains(&name) || name.starts_with("LC_"));
@@ -90,6 +95,21 @@ impl Shop<'_> {
         task.surroundings.env.iter().filter_map(|(name, set)| Some((name.into(), value(name, set)?))).collect()
     }
 
+    /// The agent's keys, but for any that the plan asks for itself.
+    pub(super) fn withheld(&self, task: &Task, choice: &AgentChoice) -> Vec<String> {
+        let names = self.footprint(choice).into_iter().flat_map(|footprint| footprint.env.keys());
+        let keys = names.filter_map(|name| name.to_str()).filter(|name| secrets::is_secret_name(name));
+        keys.filter(|name| !task.surroundings.env.contains_key(*name)).map(str::to_owned).collect()
+    }
+
+    /// What to do, if it is certain that `choice` would find no login when it works on `task`.
+    pub fn signed_out(&self, task: &Task, choice: &AgentChoice) -> Option<String> {
+        let (agent, footprint) = self.roster.get(&choice.name)?;
+        let env = self.env.clone().into_iter().chain(footprint.env.clone()).chain(self.task_env(task)).collect();
+        let launch = Command::as_operator(self.project.checkout().to_owned(), Duration::from_secs(30));
+        if let Login::SignedOut(fix) = agent.login(Command { env, ..launch }) { Some(fix) } else { None }
+    }
+
     pub(super) fn copies(&self, task: &Task) -> Result<Vec<LooseFile>, Failure> {
         let read = |path: &String| {
             loose_files(&self.project.checkout().join(path), path).map_err(|error| {
@@ -112,6 +132,10 @@ impl Shop<'_> {
             .chain(task.agents().filter_map(|choice| self.footprint(choice)).flat_map(|footprint| &footprint.env));
         let mut found: Vec<_> =
             variables.filter_map(|(name, value)| secrets::in_variable(name.to_str()?, value.to_str()?)).collect();
+        for path in task.agents().filter_map(|choice| self.footprint(choice)?.login.as_ref()) {
+            let tokens = secrets::in_file(&path.to_string_lossy(), &std::fs::read_to_string(path).unwrap_or_default());
+            found.extend(tokens.into_iter().filter(|token| token.value.len() >= SHORTEST_TOKEN));
+        }
         for file in self.copies(task).unwrap_or_default().iter().filter(|file| file.bytes.len() < 1 << 20) {
             found.extend(secrets::in_file(&file.path.to_str_lossy(), &file.bytes.to_str_lossy()));
         }

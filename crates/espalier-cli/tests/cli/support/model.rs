@@ -7,7 +7,7 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use super::{Background, World, write};
+use super::{Background, Output, World, write};
 
 const SERVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/scripted-model");
 
@@ -29,6 +29,7 @@ impl Model {
         write(&folder, &[("script.json", &json!({"rules": rules}).to_string())]);
         let mut command = world.command(SERVER);
         command.arg(folder.join("script.json")).arg("--log").arg(folder.join("requests.jsonl"));
+        command.arg("--certificate").arg(folder.join("host.pem"));
         let mut server = Background(command.stdout(Stdio::piped()).spawn().unwrap());
         let port = BufReader::new(server.0.stdout.take().unwrap()).lines().next().expect("a port").unwrap();
         let model = Self { url: format!("http://127.0.0.1:{port}"), folder, _server: server };
@@ -44,7 +45,7 @@ impl Model {
             ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
             ("CLAUDE_CODE_MAX_RETRIES", "0"),
             ("SCRIPTED_KEY", MADE_UP_KEY),
-            // The server refuses to be a proxy, so nothing else that a CLI tries leaves the machine.
+            // As a proxy the server forwards nothing, so nothing else that a CLI tries leaves the machine.
             ("HTTP_PROXY", url),
             ("HTTPS_PROXY", url),
             ("NO_PROXY", "127.0.0.1"),
@@ -67,17 +68,35 @@ stream_max_retries = 0
         write(&world.home, &[(".codex/config.toml", &codex)]);
     }
 
+    /// Has the server answer Claude Code's HTTPS requests for `host`.
+    pub fn stand_in_for(&self, world: &mut World, host: &str) {
+        let request = format!(
+            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=scripted \
+             -addext subjectAltName=DNS:{host} -keyout host.pem -out host.pem"
+        );
+        Output::of(world.command("openssl").args(request.split(' ')).current_dir(&self.folder)).exits(0);
+        world.env.insert("NODE_EXTRA_CA_CERTS".to_owned(), self.folder.join("host.pem").into());
+    }
+
     /// Replaces the rules, from the next request on.
     pub fn script(&self, rules: &[Value]) {
         write(&self.folder, &[("next.json", &json!({"rules": rules}).to_string())]);
         fs::rename(self.folder.join("next.json"), self.folder.join("script.json")).unwrap();
     }
 
-    /// Each request for a reply so far, with its `time`, `path`, `body` and the `step` that answered it.
-    pub fn requests(&self) -> Vec<Value> {
+    fn log(&self) -> Vec<Value> {
         let log = fs::read_to_string(self.folder.join("requests.jsonl")).unwrap_or_default();
-        let entries = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        entries.filter(|entry| entry.get("body").is_some()).collect()
+        log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+    }
+
+    /// Each request for a reply so far, with its `time`, `path`, `key`, `body` and the `step` that answered it.
+    pub fn requests(&self) -> Vec<Value> {
+        self.log().into_iter().filter(|entry| entry.get("body").is_some()).collect()
+    }
+
+    /// How often a login has been renewed.
+    pub fn renewals(&self) -> usize {
+        self.log().iter().filter(|entry| entry["path"].as_str().is_some_and(|it| it.ends_with("/oauth/token"))).count()
     }
 
     /// The bodies of the requests that hold `part`, as JSON text.
