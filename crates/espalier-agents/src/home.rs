@@ -22,7 +22,7 @@ pub struct Layout {
     pub usual: &'static str,
     /// What the user configures in there, besides Markdown and TOML files.
     pub settings: &'static [&'static str],
-    /// The file that holds the login, and any that the CLI locks so that only one of its processes renews it.
+    /// The file that holds the login, and any that the CLI locks while it saves one.
     pub login: &'static str,
     pub lock: Option<&'static str>,
     /// The keys of that file which change when the login is renewed, and a JSON pointer to its refresh token.

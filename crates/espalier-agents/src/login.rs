@@ -17,14 +17,21 @@ pub struct LoginCopy {
     /// Agents may write here, and so nothing in it is trusted.
     pub folder: PathBuf,
     original: PathBuf,
+    /// What the user's file held when the turn began.
+    at_first: Option<Value>,
 }
 
 impl LoginCopy {
     pub fn open(layout: &'static Layout, users: &Path, folder: PathBuf) -> io::Result<Self> {
         let original = users.join(layout.login);
-        let login = Self { layout, folder, original: original.canonicalize().unwrap_or(original) };
+        let original = original.canonicalize().unwrap_or(original);
+        let login = Self { layout, folder, original, at_first: None };
         login.exchange(true)?;
-        Ok(login)
+        Ok(Self { at_first: read(&login.original), ..login })
+    }
+
+    pub fn was_renewed(&self) -> bool {
+        read(&self.original).is_some_and(|now| Some(now) != self.at_first)
     }
 
     pub fn keep_in_step(&self) -> io::Result<()> {
@@ -113,6 +120,7 @@ mod tests {
             login.keep_in_step().unwrap();
             assert_eq!(read(to), Some(with_token(token)));
         }
+        assert!(login.was_renewed());
         fs::remove_file(&original).unwrap();
         login.keep_in_step().unwrap();
         assert!(!copy.exists() && !original.exists());
@@ -125,6 +133,7 @@ mod tests {
         for damage in [with_token(""), json!([]), planted] {
             write(&copy, &damage).unwrap();
             login.exchange(true).unwrap();
+            assert!(!login.was_renewed());
             assert_eq!([read(&original), read(&copy)], [Some(with_token("first")), Some(with_token("first"))]);
         }
     }

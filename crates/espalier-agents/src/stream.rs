@@ -156,13 +156,21 @@ fn run_at_home<D: Dialect>(
     let home = Home::open(D::LAYOUT, &users, turn.store, name)?;
     let resume =
         resume.zip(id).filter(|_| !home.is_new).map(|(it, id)| Conversation { id: id.to_owned(), ..it.clone() });
-    let ran = run::<D>(program, turn, Some(&home), resume.as_ref(), &mut |note| match note {
+    let mut ran = run::<D>(program, turn, Some(&home), resume.as_ref(), &mut |note| match note {
         Note::Conversation(id) => listener(Note::Conversation(&format!("{}/{id}", home.name))),
         other => listener(other),
     });
     if let Err(error) = home.login.keep_in_step() {
         let warning = format!("[the login in {} could not be kept up to date: {error}]\n", users.display());
         listener(Note::Output(warning.as_bytes()));
+    }
+    // Of two processes that renew a login at once, one is refused, and needs only to start again.
+    if let Ok((Reply { end: End::Unavailable(outage), .. }, _)) = &mut ran
+        && outage.reason == Reason::SignedOut
+        && home.login.was_renewed()
+    {
+        outage.reason = Reason::Unavailable;
+        outage.message = format!("`{program}`'s login was renewed while it worked.");
     }
     if turn.role == Role::Audit {
         _ = std::fs::remove_dir_all(&home.path);

@@ -14,6 +14,9 @@ const BOTH: [&str; 2] = ["claude", "codex"];
 /// Matches the prompt of [`asks`].
 const WORK: &str = "Do the work.";
 
+/// Matches the prompt with which a conversation is resumed.
+const RESUMED: &str = "You were interrupted";
+
 /// A world whose model answers the builder with `steps`.
 fn world(steps: Value) -> (World, Model) {
     let mut w = World::new();

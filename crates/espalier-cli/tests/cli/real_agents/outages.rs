@@ -4,9 +4,6 @@ use jiff::Timestamp;
 
 use super::*;
 
-/// Matches the prompt with which a conversation is resumed.
-const RESUMED: &str = "You were interrupted";
-
 fn pauses(w: &World) -> Vec<Value> {
     let events = w.espalier(&["events"]).out;
     let events = events.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());

@@ -84,19 +84,11 @@ stream_max_retries = 0
         fs::rename(self.folder.join("next.json"), self.folder.join("script.json")).unwrap();
     }
 
-    fn log(&self) -> Vec<Value> {
-        let log = fs::read_to_string(self.folder.join("requests.jsonl")).unwrap_or_default();
-        log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
-    }
-
     /// Each request for a reply so far, with its `time`, `path`, `key`, `body` and the `step` that answered it.
     pub fn requests(&self) -> Vec<Value> {
-        self.log().into_iter().filter(|entry| entry.get("body").is_some()).collect()
-    }
-
-    /// How often a login has been renewed.
-    pub fn renewals(&self) -> usize {
-        self.log().iter().filter(|entry| entry["path"].as_str().is_some_and(|it| it.ends_with("/oauth/token"))).count()
+        let log = fs::read_to_string(self.folder.join("requests.jsonl")).unwrap_or_default();
+        let entries = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        entries.filter(|entry| entry.get("body").is_some()).collect()
     }
 
     /// The bodies of the requests that hold `part`, as JSON text.
