@@ -39,8 +39,10 @@ pub struct Removal {
 /// Removes idle workspaces, and the branches, trees and logs of landed tasks. With `unlanded`, also
 /// those of tasks that are not verified. Receipts and verified work always stay.
 pub fn clean(project: &Project, unlanded: bool, dry_run: bool) -> Result<Cleaning> {
-    let ledger = Ledger::open(project)?;
     let mut cleaning = Cleaning { dry_run, ..Cleaning::default() };
+    // These go first, because on a full disk not even the ledger can be opened.
+    cleaning.workspaces(project)?;
+    let ledger = Ledger::open(project)?;
     for known in Known::all(project, &ledger, None)? {
         let known = known?;
         match project.lock_plan(&known.file.key)? {
@@ -48,17 +50,25 @@ pub fn clean(project: &Project, unlanded: bool, dry_run: bool) -> Result<Cleanin
             None => cleaning.kept.push(format!("everything of {}, which is running", known.file.name)),
         }
     }
-    project.pool.release();
-    for idle in Idle::in_pool(project.pool.root()) {
-        let bytes = Some(idle.bytes());
-        if dry_run || idle.remove()? {
-            cleaning.removed.push(Removal { kind: "workspace", name: idle.folder.display().to_string(), bytes });
-        }
+    if !dry_run {
+        // Those whose unfinished work has just been sealed.
+        cleaning.workspaces(project)?;
     }
     Ok(cleaning)
 }
 
 impl Cleaning {
+    fn workspaces(&mut self, project: &Project) -> Result<()> {
+        project.pool.release();
+        for idle in Idle::in_pool(project.pool.root()) {
+            let bytes = Some(idle.bytes());
+            if self.dry_run || idle.remove()? {
+                self.removed.push(Removal { kind: "workspace", name: idle.folder.display().to_string(), bytes });
+            }
+        }
+        Ok(())
+    }
+
     fn plan(&mut self, project: &Project, ledger: &Ledger, known: &Known, unlanded: bool) -> Result<()> {
         let (repo, key) = (&project.repo, &known.file.key);
         let trees = Trees::open(repo, key)?;

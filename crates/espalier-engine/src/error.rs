@@ -53,7 +53,13 @@ impl From<espalier_git::Error> for Error {
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
-        Self::System(format!("cannot use the ledger: {error}"))
+        // SQLite calls this a mere I/O error.
+        let cannot_grow =
+            error.sqlite_error().is_some_and(|it| it.extended_code.get() == rusqlite::ffi::SQLITE_IOERR_SHMSIZE);
+        Self::System(format!(
+            "cannot use the ledger: {error}{}",
+            if cannot_grow { ", as the disk is full" } else { "" }
+        ))
     }
 }
 

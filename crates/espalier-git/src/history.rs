@@ -25,16 +25,17 @@ impl Repo {
         }
         let linked =
             self.common_dir().join("worktrees").read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-        let mut git_dirs = [self.common_dir().to_owned()].into_iter().chain(linked);
-        let holder = git_dirs.find(|git_dir| {
+        let git_dirs = [self.common_dir().to_owned()].into_iter().chain(linked);
+        let mut holders = git_dirs.filter(|git_dir| {
             let names = ["HEAD", "rebase-merge/head-name", "rebase-apply/head-name"]
                 .map(|file| std::fs::read_to_string(git_dir.join(file)));
             names.iter().flatten().any(|name| name.trim().trim_start_matches("ref: ") == branch)
-        })?;
-        if holder == self.git_dir() {
-            return Some(self.checkout().to_owned());
-        }
-        Some(gix::open(holder).ok()?.workdir()?.to_owned())
+        });
+        // A bare repository has a HEAD too, but no folder.
+        holders.find_map(|holder| match holder == self.git_dir() {
+            true => Some(self.checkout().to_owned()),
+            false => Some(gix::open(holder).ok()?.workdir()?.to_owned()),
+        })
     }
 
     /// The folders of all worktrees of this repository.

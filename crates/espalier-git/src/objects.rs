@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Seek};
 use std::path::Path;
+use std::time::SystemTime;
 
 use gix::actor::Signature;
 use gix::objs::{Kind, Write, WriteTo};
@@ -119,6 +120,7 @@ impl Repo {
 
     /// Stores a file as it is, without holding it in memory.
     pub(crate) fn write_file(&self, file: &File, size: u64) -> Result<Oid> {
+        (&mut &*file).rewind().doing(|| "read a file")?;
         let (mut progress, never) = (gix::utils::progress::Discard, false.into());
         let id = gix::objs::compute_stream_hash(self.0.hash, Kind::Blob, &mut &*file, size, &mut progress, &never)
             .doing(|| "hash a file")?;
@@ -130,12 +132,19 @@ impl Repo {
 
     fn store(&self, id: Oid, write: impl Fn(&gix::Repository) -> gix::Result<Oid>) -> Result<Oid> {
         let gix = self.gix();
-        // A power cut can leave an empty file where an object was on its way to the disk.
         let path = self.loose_path(id);
         match path.metadata() {
+            // A power cut can leave an empty file where an object was on its way to the disk.
             Ok(found) if found.len() == 0 => _ = std::fs::remove_file(&path),
-            Ok(_) => return Ok(id),
-            Err(_) if !id.is_empty_tree() && gix.objects.exists_without_refresh(&id) => return Ok(id),
+            // `git gc` spares what is recent. Whoever wrote it may have died before flushing it.
+            Ok(_) => {
+                _ = File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
+                lock(&self.0.unsynced).push(id);
+                return Ok(id);
+            }
+            Err(_) if !id.is_empty_tree() && gix.objects.exists_without_refresh(&id) && !self.was_repacked() => {
+                return Ok(id);
+            }
             Err(_) => {}
         }
         // `git gc` removes empty object folders, perhaps the very one that this goes into.
@@ -144,6 +153,11 @@ impl Repo {
             .doing(|| format!("write to {}", self.common_dir().join("objects").display()))?;
         lock(&self.0.unsynced).push(id);
         Ok(id)
+    }
+
+    /// If so, an index that is still in memory may list objects that have been pruned.
+    fn was_repacked(&self) -> bool {
+        last_repack(self.common_dir()) != self.0.last_repack
     }
 
     fn loose_path(&self, id: Oid) -> std::path::PathBuf {
@@ -161,6 +175,10 @@ impl Repo {
         let synced = sync_together(&files).and_then(|()| sync_together(&Vec::from_iter(folders)));
         synced.inspect_err(|_| lock(&self.0.unsynced).extend(ids)).doing(|| "flush new objects to the disk")
     }
+}
+
+pub(crate) fn last_repack(common_dir: &Path) -> Option<SystemTime> {
+    common_dir.join("objects/pack").metadata().ok()?.modified().ok()
 }
 
 /// Starts all the writes before waiting for any, so that they share one journal commit.

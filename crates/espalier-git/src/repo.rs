@@ -22,6 +22,8 @@ pub(crate) struct Shared {
     git_dir: PathBuf,
     common_dir: PathBuf,
     pub hash: gix::hash::Kind,
+    /// As of when the repository was opened.
+    pub last_repack: Option<std::time::SystemTime>,
     /// Loose objects that may not have reached the disk yet.
     pub unsynced: Mutex<Vec<Oid>>,
     /// Held while they are being made durable.
@@ -87,6 +89,7 @@ impl Repo {
             git_dir: real(gix.git_dir())?,
             common_dir: real(gix.common_dir())?,
             hash: gix.object_hash(),
+            last_repack: crate::objects::last_repack(gix.common_dir()),
             gix: gix.into_sync(),
             idle: Mutex::default(),
             unsynced: Mutex::default(),

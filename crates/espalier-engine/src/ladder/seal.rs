@@ -44,7 +44,11 @@ impl Claim {
             workspace
                 .seal(start, project.repo.commit(base)?.tree, &self.fixtures, &|path| self.excluded.matches(path))?;
         let label = Label { finished: self.label.finished && left_out.is_empty(), ..self.label.clone() };
-        let kept = (judged || tree != start).then(|| trees.keep(tree, base, label)).transpose()?;
+        // A run that died just after keeping this tree has already said whether it is finished.
+        let newest = trees.commits(&label.task).first().and_then(|commit| Trees::read(&project.repo, *commit));
+        let is_news =
+            tree != start && newest.is_none_or(|it| (it.tree, it.base, &it.label.work) != (tree, base, &label.work));
+        let kept = (judged || is_news).then(|| trees.keep(tree, base, label)).transpose()?;
         workspace.unclaim()?;
         Ok((kept, left_out))
     }
@@ -58,12 +62,13 @@ pub fn recover(project: &Project, plan_key: &str, trees: &Trees) -> Result<Vec<S
     for (mut workspace, bytes) in
         project.pool.abandoned(|bytes| read(bytes).is_none_or(|claim| claim.plan == plan_key))?
     {
-        match read(&bytes).filter(|claim| oid(&claim.base).is_ok_and(|base| project.repo.has(base))) {
+        let exists = |hex: &str| oid(hex).is_ok_and(|id| project.repo.has(id));
+        match read(&bytes).filter(|claim| exists(&claim.base) && exists(&claim.start)) {
             Some(claim) => {
-                let (kept, _) = claim.seal(project, trees, &mut workspace, false)?;
-                notices.extend(kept.map(|_| {
-                    format!("Kept the unfinished work of `{}` from a run that was cut off.", claim.label.task)
-                }));
+                let ((kept, left_out), task) = (claim.seal(project, trees, &mut workspace, false)?, &claim.label.task);
+                notices
+                    .extend(kept.map(|_| format!("Kept the unfinished work of `{task}` from a run that was cut off.")));
+                notices.extend(left_out.iter().map(|why| format!("Part of the work of `{task}` was left out: {why}.")));
             }
             None => workspace.unclaim()?,
         }

@@ -23,7 +23,7 @@ impl Ports {
         let take = |_| {
             let block = NEXT.fetch_add(1, Ordering::Relaxed).wrapping_add(std::process::id().wrapping_mul(97)) % BLOCKS;
             let first = (FIRST + block * u32::from(SIZE + 1)) as u16;
-            let guard = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, first + SIZE)).ok()?;
+            let guard = UdpSocket::bind((Ipv4Addr::LOCALHOST, first + SIZE)).ok()?;
             let is_taken = |port| {
                 TcpListener::bind((Ipv4Addr::LOCALHOST, port))
                     .is_err_and(|error| error.kind() == std::io::ErrorKind::AddrInUse)

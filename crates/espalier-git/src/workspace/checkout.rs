@@ -91,10 +91,14 @@ impl Workspace {
 
     fn check_out_submodule(&mut self, path: &BStr, commit: Oid, outer: Checkout) -> Result<Vec<BString>> {
         self.disk.make_folders(path)?;
-        let Some(inner) = self.submodule(path) else {
-            // As in the user's checkout, a submodule that was never fetched is an empty folder.
-            self.disk.list(path)?.iter().try_for_each(|(stray, _)| self.disk.remove(stray.as_ref()))?;
-            return Ok(Vec::new());
+        let Some(inner) = self.submodule(path)? else {
+            // As in the user's checkout, a submodule that was never fetched is an empty folder. Files that
+            // were fetched into it may be kept, but its `.git` points into a git directory that is reset.
+            let inside = self.disk.list(path)?.into_iter().map(|(path, _)| path);
+            let (kept, strays): (Vec<_>, Vec<_>) =
+                inside.partition(|path| (outer.keep)(path.as_ref()) && !path.ends_with(b"/.git"));
+            strays.iter().try_for_each(|stray| self.disk.remove(stray.as_ref()))?;
+            return Ok(kept);
         };
         let missing = |_| {
             Error::failed(

@@ -79,14 +79,8 @@ impl Disk {
 
     /// Makes `path` and all above it real folders, replacing whatever else is there.
     pub fn make_folders(&self, path: &BStr) -> Result<()> {
-        for end in path.find_iter("/").chain([path.len()]).filter(|end| *end > 0) {
-            let folder = self.path(&path[..end]);
-            if !folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
-                remove_all(&folder)?;
-                fs::create_dir(&folder).doing(|| format!("create {}", folder.display()))?;
-            }
-        }
-        Ok(())
+        let mut ends = path.find_iter("/").chain([path.len()]).filter(|end| *end > 0);
+        ends.try_for_each(|end| make_folder(&self.path(&path[..end])))
     }
 
     /// Creates a file or link where nothing is, in a folder that is known to be real.
@@ -111,6 +105,15 @@ impl Disk {
     pub fn remove(&self, path: &BStr) -> Result<()> {
         self.look(path).map_or(Ok(()), |_| remove_all(&self.path(path)))
     }
+}
+
+/// Makes `path` a real folder, replacing whatever else is there.
+pub fn make_folder(path: &Path) -> Result<()> {
+    if path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+        return Ok(());
+    }
+    remove_all(path)?;
+    fs::create_dir(path).doing(|| format!("create {}", path.display()))
 }
 
 /// Removes whatever is at `path`, read-only folders included.

@@ -1,12 +1,14 @@
 //! Converts between blobs and files as git would: line endings, LFS and other filters.
 //! The attributes come from a tree that the caller trusts, and the programs from the user's settings.
 
+use std::fs::File;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use bstr::{BStr, BString, ByteSlice};
+use bstr::{BStr, BString, ByteSlice, ByteVec};
+use gix::filter::plumbing::Driver;
 use gix::filter::plumbing::driver::apply::Delay;
 use gix::filter::plumbing::pipeline::CrlfRoundTripCheck;
 use gix::filter::plumbing::pipeline::convert::{ToGitOutcome, to_worktree};
@@ -15,12 +17,14 @@ use gix::worktree::stack::state::attributes::Source;
 
 use super::disk::Disk;
 use super::record::Stamp;
-use crate::{Context, Kind, Leaf, Oid, Repo, Result};
+use crate::{Context, Error, Kind, Leaf, Oid, Repo, Result};
 
 /// What the user's own settings say about files, whatever the tree.
 pub struct Habits {
     /// Empty if they ask for no conversion.
     conversions: Vec<u8>,
+    /// The commands of their filters.
+    programs: Vec<u8>,
     pub ignores: gix::ignore::Search,
 }
 
@@ -41,7 +45,9 @@ impl Repo {
             let excludes = config.trusted_path("core.excludesFile").ok().flatten().or_else(usual);
             let ignores =
                 gix::ignore::Search::from_git_dir(self.common_dir(), excludes, &mut Vec::new(), Default::default());
-            Habits { conversions, ignores: ignores.unwrap_or_default() }
+            let filters = config.plumbing().sections_by_name("filter").into_iter().flatten();
+            let programs = filters.flat_map(|filter| Vec::from(filter.to_bstring())).collect();
+            Habits { conversions, programs, ignores: ignores.unwrap_or_default() }
         })
     }
 }
@@ -66,7 +72,8 @@ impl Filters {
     /// Differs whenever the same blob might become a different file.
     pub fn fingerprint(&self) -> Vec<u8> {
         let files = self.attributes.iter().flat_map(|(path, id)| path.iter().chain(id.as_bytes()));
-        files.chain(&self.repo.habits().conversions).copied().collect()
+        let habits = self.repo.habits();
+        files.chain(&habits.conversions).chain(&habits.programs).copied().collect()
     }
 
     pub fn converter(&self) -> Result<Converter<'_>> {
@@ -85,8 +92,33 @@ impl Filters {
             gix::filter::Pipeline::new(&gix, stack).doing(|| "read git's filter settings")?.into_parts();
         // `core.safecrlf` asks git to refuse a file, and saving work is never refused.
         pipeline.options_mut().crlf_roundtrip_check = CrlfRoundTripCheck::Skip;
+        pipeline.options_mut().drivers.iter_mut().for_each(make_unattended);
         Ok(Converter { repo, pipeline: Some((pipeline, stack)) })
     }
+}
+
+/// Filters run at the root of the user's checkout, so a relative command is never the builder's.
+fn make_unattended(driver: &mut Driver) {
+    // Ctrl-C starts a seal, and must not kill one. Git LFS would install hooks, and ask for passwords.
+    const PREAMBLE: &str = r#"trap '' INT HUP
+        export GIT_TERMINAL_PROMPT=0 GIT_CONFIG_PARAMETERS="'core.hooksPath=/dev/null'"
+    "#;
+    // Git LFS cuts its input short if a small file of that name is in its folder, as the old version may be.
+    const IN_AN_EMPTY_FOLDER: &str = r#"mkdir -p "$GIT_DIR/espalier/empty" && cd "$GIT_DIR/espalier/empty" && "#;
+    let commands = [&mut driver.clean, &mut driver.smudge, &mut driver.process];
+    for command in commands.into_iter().flatten().filter(|command| !command.is_empty()) {
+        let place = if driver.name == "lfs" { IN_AN_EMPTY_FOLDER } else { "" };
+        command.insert_str(0, format!("{PREAMBLE}{place}"));
+    }
+}
+
+pub enum Stored {
+    Blob(Oid),
+    /// A filter failed, so the file was stored as it is.
+    Unfiltered {
+        raw: Oid,
+        why: Error,
+    },
 }
 
 impl Converter<'_> {
@@ -108,13 +140,22 @@ impl Converter<'_> {
     }
 
     /// Stores the file at `path`. `before` is its last blob, which decides how git treats CRLF.
-    pub fn store(&mut self, disk: &Disk, path: &BStr, found: Stamp, before: Option<Oid>) -> Result<Oid> {
+    pub fn store(&mut self, disk: &Disk, path: &BStr, found: Stamp, before: Option<Oid>) -> Result<Stored> {
         let reading = || format!("read {}", disk.path(path).display());
         if found.kind() == Some(Kind::Link) {
-            return self.repo.write_blob(&disk.contents(path, found).doing(reading)?);
+            return self.repo.write_blob(&disk.contents(path, found).doing(reading)?).map(Stored::Blob);
         }
         let file = disk.open(path, found).doing(reading)?;
-        let Some((pipeline, stack)) = &mut self.pipeline else { return self.repo.write_file(&file, found.size) };
+        Ok(match self.clean(&file, path, before) {
+            Ok(Some(bytes)) => Stored::Blob(self.repo.write_blob(&bytes)?),
+            Ok(None) => Stored::Blob(self.repo.write_file(&file, found.size)?),
+            Err(why) => Stored::Unfiltered { raw: self.repo.write_file(&file, found.size)?, why },
+        })
+    }
+
+    /// What git would store for `file`, unless no conversion applies to it.
+    fn clean(&mut self, file: &File, path: &BStr, before: Option<Oid>) -> Result<Option<Vec<u8>>> {
+        let Some((pipeline, stack)) = &mut self.pipeline else { return Ok(None) };
         let filtering = || format!("run git's filters on {path}");
         let entry = stack.at_entry(path, None, &self.repo.gix().objects).doing(filtering)?;
         let mut last_blob =
@@ -124,11 +165,11 @@ impl Converter<'_> {
             .convert_to_git(file, name, &mut |_, found| _ = entry.matching_attributes(found), &mut last_blob)
             .doing(filtering)?
         {
-            ToGitOutcome::Unchanged(file) => self.repo.write_file(&file, found.size),
+            ToGitOutcome::Unchanged(_) => Ok(None),
             mut converted => {
                 let mut bytes = Vec::new();
                 converted.read_to_end(&mut bytes).doing(filtering)?;
-                self.repo.write_blob(&bytes)
+                Ok(Some(bytes))
             }
         }
     }

@@ -20,8 +20,8 @@ use bstr::{BStr, BString, ByteSlice};
 use rustix::fs::CWD;
 
 pub use self::checkout::Checkout;
-use self::disk::Disk;
 pub use self::disk::remove_all;
+use self::disk::{Disk, make_folder};
 pub(crate) use self::filters::Habits;
 use self::gitdir::GitDir;
 pub(crate) use self::gitdir::Template;
@@ -48,7 +48,7 @@ pub struct Workspace {
 impl Workspace {
     /// `root` holds the files. `office` lies outside it, where the work cannot reach.
     pub fn open(repo: &Repo, root: PathBuf, office: PathBuf) -> Result<Self> {
-        std::fs::create_dir_all(&root).doing(|| format!("create {}", root.display()))?;
+        std::fs::create_dir_all(&office).doing(|| format!("create {}", office.display()))?;
         let saved = std::fs::read(office.join("record")).unwrap_or_default();
         let record = saved.strip_prefix(RECORD_FORMAT).and_then(|bytes| postcard::from_bytes(bytes).ok());
         let (boot, mut record): (Vec<u8>, Record) = record.unwrap_or_default();
@@ -56,23 +56,20 @@ impl Workspace {
             // After a power cut a file can keep its stamp and lose its contents.
             record.fence = 0;
         }
-        Ok(Self::with_record(repo.clone(), root, office, record))
-    }
-
-    fn with_record(repo: Repo, root: PathBuf, office: PathBuf, record: Record) -> Self {
-        Self {
-            repo,
+        Ok(Self {
+            repo: repo.clone(),
             disk: Disk { root },
             office,
             record,
             git_dir: GitDir::default(),
             submodules: BTreeMap::new(),
             undisturbed: false,
-        }
+        })
     }
 
     /// Saves the record, so that the next process to use this workspace starts warm.
     pub fn save(&self) -> Result<()> {
+        self.submodules.values().try_for_each(Self::save)?;
         let (draft, path) = (self.office.join("record.new"), self.office.join("record"));
         let bytes = postcard::to_extend(&(boot_id(), &self.record), RECORD_FORMAT.to_vec())
             .doing(|| "encode a workspace's record")?;
@@ -127,6 +124,7 @@ impl Workspace {
     }
 
     fn scan(&mut self) -> Result<Vec<Drift>> {
+        make_folder(&self.disk.root)?;
         let scan = Scan { fence: self.record.fence, undisturbed: std::mem::take(&mut self.undisturbed) };
         scan.folder(CWD, self.disk.root.as_os_str().as_bytes().as_bstr(), "".into(), &mut self.record.root)
     }
@@ -147,17 +145,14 @@ impl Workspace {
     }
 
     /// The workspace inside the submodule at `path`, unless the user has not fetched that submodule.
-    fn submodule(&mut self, path: &BStr) -> Option<&mut Self> {
+    fn submodule(&mut self, path: &BStr) -> Result<Option<&mut Self>> {
         if !self.submodules.contains_key(path) {
-            let inner = Self::with_record(
-                self.repo.submodule(path)?,
-                self.disk.path(path),
-                self.office.clone(),
-                Record::default(),
-            );
+            let Some(repo) = self.repo.submodule(path) else { return Ok(None) };
+            let name = gix::objs::compute_hash(repo.0.hash, gix::objs::Kind::Blob, path).doing(|| "hash a path")?;
+            let inner = Self::open(&repo, self.disk.path(path), self.office.join(format!("submodule-{name}")))?;
             self.submodules.insert(path.to_owned(), inner);
         }
-        self.submodules.get_mut(path)
+        Ok(self.submodules.get_mut(path))
     }
 }
 

@@ -4,13 +4,13 @@ use bstr::{BStr, BString, ByteSlice};
 use serde::{Deserialize, Serialize};
 
 use super::disk::Disk;
-use super::filters::Filters;
+use super::filters::{Converter, Filters, Stored};
 use super::ignores::Ignores;
 use super::record::{File, Stamp, check_name};
 use super::scan::Drift;
 use super::{Workspace, in_parallel};
 use crate::tree::check_depth;
-use crate::{Expect, Kind, Leaf, Oid, Result, When};
+use crate::{Expect, Kind, Leaf, Oid, Repo, Result, When};
 
 /// Checking a file out takes its size in memory.
 pub const LARGEST_FILE: u64 = 512 << 20;
@@ -30,6 +30,22 @@ struct Candidate {
     path: BString,
     found: Stamp,
     before: Option<File>,
+}
+
+impl Candidate {
+    fn store(&self, disk: &Disk, converter: &mut Converter) -> Result<Stored> {
+        let (path, found) = (self.path.as_bstr(), self.found);
+        // Filters need not round-trip, so a file that is just as a checkout writes it has not changed.
+        if let Some(file) = self.before.filter(|file| file.stamp.is_none_or(|stamp| stamp.size == found.size))
+            && (found.kind() == Some(Kind::Link)) == file.link
+            && let Ok(written) = converter.render(path, file.leaf())
+            && written.len() as u64 == found.size
+            && disk.contents(path, found).is_ok_and(|contents| contents == written)
+        {
+            return Ok(Stored::Blob(file.id.0));
+        }
+        converter.store(disk, path, found, self.before.map(|file| file.id.0))
+    }
 }
 
 /// Collects the new files that git would add.
@@ -130,25 +146,28 @@ impl Workspace {
         let too_large = candidates.extract_if(.., |it| it.found.size > LARGEST_FILE && it.before.is_none());
         left_out.extend(too_large.map(|it| format!("{:?} is larger than {} MB", it.path, LARGEST_FILE >> 20)));
 
-        let leaves = in_parallel(&candidates, |share| {
+        let stored = in_parallel(&candidates, |share| {
             let mut converter = filters.converter()?;
-            let store = |Candidate { path, found, before }: &Candidate| {
-                // Filters need not round-trip, so a file that was only a tie is compared as written.
-                if let Some(file) = before.filter(|file| {
-                    file.stamp.is_none_or(|stamp| stamp == *found) && found.kind() == Some(file.leaf().kind)
-                }) && self.disk.contents(path.as_ref(), *found).ok()
-                    == Some(converter.render(path.as_ref(), file.leaf())?)
-                {
-                    return Ok(file.leaf());
-                }
-                let id = converter.store(&self.disk, path.as_ref(), *found, before.map(|file| file.id.0))?;
-                Ok(Leaf { kind: found.kind().unwrap_or(Kind::Blob), id })
-            };
-            share.iter().map(store).collect()
+            share.iter().map(|candidate| candidate.store(&self.disk, &mut converter)).collect()
         })?;
-        let changed =
-            candidates.iter().zip(leaves).filter(|(it, leaf)| it.before.is_none_or(|file| file.leaf() != *leaf));
-        edits.extend(changed.map(|(it, leaf)| (it.path.clone(), Some(leaf))));
+        let (mut unfiltered, mut first_fault) = (Vec::new(), None);
+        for (Candidate { path, found, before }, stored) in candidates.into_iter().zip(stored) {
+            let leaf = |id| Some(Leaf { kind: found.kind().unwrap_or(Kind::Blob), id });
+            match stored {
+                Stored::Blob(id) if leaf(id) == before.map(|file| file.leaf()) => {}
+                Stored::Blob(id) => edits.push((path, leaf(id))),
+                Stored::Unfiltered { raw, why } => {
+                    unfiltered.push((path, leaf(raw)));
+                    first_fault.get_or_insert(why);
+                }
+            }
+        }
+        // Its filter may be there to encrypt a file, so without it the file goes on no branch.
+        if let Some(why) = first_fault {
+            let tree = self.repo.edit(self.repo.empty_tree(), unfiltered)?;
+            let name = keep_aside(&self.repo, tree, &[], "Files that git's filters rejected\n")?;
+            left_out.push(format!("Espalier {why}; what the filters rejected is kept as {name}"));
+        }
         for (path, pinned) in submodules {
             match self.seal_submodule(path.as_ref(), pinned)? {
                 Ok(commit) => {
@@ -159,8 +178,9 @@ impl Workspace {
         }
 
         let tree = self.repo.edit(start, edits)?;
+        // What the work touched gets no stamp, so the next checkout writes it afresh: it may be
+        // read-only, a hard link, or not as a filter would write it.
         self.record.root.retarget(&self.repo, tree, "".into(), &mut Vec::new())?;
-        candidates.iter().for_each(|it| self.record.root.set_stamp(it.path.as_ref(), it.found));
         self.set_fence()?;
         Ok(Sealed { tree, left_out })
     }
@@ -168,7 +188,7 @@ impl Workspace {
     /// The commit that the submodule is at, or why no commit of it has these files.
     fn seal_submodule(&mut self, path: &BStr, pinned: Oid) -> Result<Result<Oid, String>> {
         let is_empty = self.disk.list(path)?.is_empty();
-        let Some(inner) = self.submodule(path).filter(|_| !is_empty) else { return Ok(Ok(pinned)) };
+        let Some(inner) = self.submodule(path)?.filter(|_| !is_empty) else { return Ok(Ok(pinned)) };
         let start = inner.repo.commit(pinned)?.tree;
         let sealed = inner.seal(start, start, &Fixtures::default(), &|_| false)?.tree;
         let head = inner.read(".git/HEAD", 100).and_then(|text| Oid::from_hex(text.trim()).ok());
@@ -177,11 +197,16 @@ impl Workspace {
         if let Some(commit) = moved_to.map(|head| head.id).or((sealed == start).then_some(pinned)) {
             return Ok(Ok(commit));
         }
-        let kept = inner.repo.write_commit(sealed, &[pinned], "Edits made inside the submodule\n", When::Now)?;
-        let name = format!("refs/espalier/edits/{}", kept.to_hex_with_len(12));
-        inner.repo.set_ref(&name, kept, Expect::Anything)?;
+        let name = keep_aside(&inner.repo, sealed, &[pinned], "Edits made inside the submodule\n")?;
         Ok(Err(format!(
             "edits inside the submodule {path:?} belong to its own repository, where they are kept as {name}"
         )))
     }
+}
+
+/// Holds on to what cannot be part of the sealed tree. Returns the name of its ref.
+fn keep_aside(repo: &Repo, tree: Oid, parents: &[Oid], message: &str) -> Result<String> {
+    let name = format!("refs/espalier/edits/{}", tree.to_hex_with_len(12));
+    repo.set_ref(&name, repo.write_commit(tree, parents, message, When::Now)?, Expect::Anything)?;
+    Ok(name)
 }

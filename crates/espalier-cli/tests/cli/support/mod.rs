@@ -2,6 +2,7 @@
 
 mod model;
 mod output;
+mod processes;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
