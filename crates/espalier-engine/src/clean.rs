@@ -1,8 +1,10 @@
 //! Takes away what is no longer needed, and keeps the pools within their bounds.
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::time::{Duration, SystemTime};
 
+use espalier_agents::Env;
 use espalier_core::names;
 use espalier_core::progress::State;
 use espalier_git::{Expect, Idle, remove_all};
@@ -123,11 +125,21 @@ impl Cleaning {
     }
 }
 
+/// The bound that the operator has set, in gigabytes, or why it is none.
+pub(crate) fn chosen_limit(env: &Env) -> Result<Option<f64>, String> {
+    let Some(text) = env.get(OsStr::new("ESPALIER_POOL_GB")).map(|text| text.to_string_lossy()) else {
+        return Ok(None);
+    };
+    let limit = text.trim().parse().ok().filter(|limit| *limit >= 0.0);
+    limit
+        .map(Some)
+        .ok_or(format!("ESPALIER_POOL_GB is `{text}`, so {USUAL_LIMIT_GB} is used; set it to a plain number"))
+}
+
 /// Removes the idle workspaces that are old, and then the least recently used until the rest fit.
 /// It is housekeeping, so a workspace that cannot be removed is left for next time.
 pub(crate) fn trim_pools(project: &Project) {
-    let chosen =
-        project.env.get(std::ffi::OsStr::new("ESPALIER_POOL_GB")).and_then(|limit| limit.to_str()?.parse::<f64>().ok());
+    let chosen = chosen_limit(&project.env).unwrap_or_default();
     let (stamp, limit) = (project.home.join("trimmed"), chosen.unwrap_or(USUAL_LIMIT_GB).to_string());
     let age = |time: SystemTime| time.elapsed().unwrap_or_default();
     let last = stamp

@@ -38,7 +38,7 @@ fn problem(error: &Error) -> Diagnosis {
 pub fn doctor(folder: &Path) -> Vec<Finding> {
     let env: Env = std::env::vars_os().collect();
     let mut findings = vec![("git".to_owned(), git()), ("repository".to_owned(), repository(folder))];
-    findings.extend([("sandbox".to_owned(), sandbox()), ("workspaces".to_owned(), workspaces())]);
+    findings.extend([("sandbox".to_owned(), sandbox()), ("workspaces".to_owned(), workspaces(&env))]);
     findings.extend(espalier_agents::roster(&Default::default()).into_iter().map(|(name, agent)| {
         let diagnosis = cli(&name, &*agent, &env);
         (name, diagnosis)
@@ -105,7 +105,7 @@ fn sandbox() -> Diagnosis {
     }
 }
 
-fn workspaces() -> Diagnosis {
+fn workspaces(env: &Env) -> Diagnosis {
     let home = match espalier_home() {
         Ok(home) => home,
         Err(error) => return problem(&error),
@@ -114,7 +114,10 @@ fn workspaces() -> Diagnosis {
         Ok(rustix::fs::access(&home, rustix::fs::Access::WRITE_OK).and_then(|()| rustix::fs::statvfs(&home))?)
     });
     match usable.map(|disk| disk.f_bavail as f64 * disk.f_frsize as f64 / 1e9) {
-        Ok(free) if free >= 2.0 => (Health::Ok, format!("{}, with {free:.0} GB free", home.display())),
+        Ok(free) if free >= 2.0 => match crate::clean::chosen_limit(env) {
+            Ok(_) => (Health::Ok, format!("{}, with {free:.0} GB free", home.display())),
+            Err(why) => (Health::Warning, why),
+        },
         Ok(free) => (
             Health::Warning,
             format!(

@@ -245,7 +245,19 @@ fn connect(path: &Path) -> rusqlite::Result<(Connection, usize)> {
     // A power cut may lose the last writes, which start-up then repairs from git.
     db.pragma_update(None, "synchronous", "normal")?;
     let format = format(&db)?;
+    look_for_damage(&db)?;
     Ok((db, format))
+}
+
+/// Events grow without end, so of them only the place where the next one goes is read.
+fn look_for_damage(db: &Connection) -> rusqlite::Result<()> {
+    db.query_row("SELECT max(number) FROM events", [], |_| Ok(())).optional()?;
+    let faults = "SELECT 1 FROM sqlite_schema AS it, pragma_quick_check(it.name)
+        WHERE it.type = 'table' AND it.name != 'events' AND quick_check != 'ok'";
+    match db.prepare(faults)?.exists([])? {
+        true => Err(rusqlite::Error::SqliteFailure(rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_CORRUPT), None)),
+        false => Ok(()),
+    }
 }
 
 fn apply(db: &Connection, write: &Write) -> rusqlite::Result<usize> {

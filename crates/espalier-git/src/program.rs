@@ -4,9 +4,11 @@ use std::fs::File;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Output, Stdio};
+use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
 
+use crate::refs::LOCK_PATIENCE;
 use crate::{Context, Error, Expect, Oid, Repo, Result};
 
 /// How an attempt to move a branch went.
@@ -70,6 +72,36 @@ impl Repo {
         Ok(listed.split_str("\0").filter_map(|entry| Some(entry.get(3..)?.to_str_lossy().into_owned())).collect())
     }
 
+    /// Editors run `git status` all the time, so a lock is often held for a moment.
+    fn await_locks(&self, branch: &str) -> Result<()> {
+        let locks = [self.git_dir().join("index"), self.git_dir().join("HEAD"), self.common_dir().join(branch)]
+            .map(|path| path.with_added_extension("lock"));
+        let deadline = Instant::now() + LOCK_PATIENCE;
+        while let Some(held) = locks.iter().find(|lock| lock.exists()) {
+            if Instant::now() > deadline {
+                return Err(Error::failed("update the checkout", format_args!("{} is held", held.display())));
+            }
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        Ok(())
+    }
+
+    /// Fails unless the checkout's disk has room for the files that change, and for git's own.
+    fn check_room(&self, from: Option<Oid>, to: Oid) -> Result<()> {
+        const SPARE: u64 = 1 << 20;
+        let Ok(disk) = rustix::fs::statvfs(self.checkout()) else { return Ok(()) };
+        let old = from.map_or(Ok(self.empty_tree()), |from| self.commit(from).map(|it| it.tree))?;
+        let mut needed = SPARE + self.git_dir().join("index").metadata().map_or(0, |index| index.len());
+        for leaf in self.diff(old, self.commit(to)?.tree)?.iter().filter_map(|change| change.new) {
+            needed += if leaf.is_blob() { self.size(leaf.id)? + 4096 } else { 0 };
+        }
+        // Some network file systems report no size at all.
+        if disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < needed {
+            return Err(Error::failed("update the checkout", "its disk is full"));
+        }
+        Ok(())
+    }
+
     /// Moves `branch` forward by compare-and-swap. Where it is checked out, the files follow as they
     /// would for `git merge --ff-only`. Git holds `lock`, and finishes even if this process is killed.
     pub fn advance(&self, branch: &str, from: Option<Oid>, to: Oid, lock: &File) -> Result<Advance> {
@@ -83,9 +115,13 @@ impl Repo {
                 moved => moved.map(|()| Advance::Done),
             };
         };
-        if Self::discover(&folder)?.current_branch()? != branch {
+        let holder = Self::discover(&folder)?;
+        if holder.current_branch()? != branch {
             return Ok(Advance::Refused(format!("{branch} is being rebased in {}", folder.display())));
         }
+        // Git changes the files first, so a merge that failed later would leave them changed.
+        holder.await_locks(branch)?;
+        holder.check_room(from, to)?;
         // A file and not a pipe, as writing to a dead conductor's pipe would kill git halfway.
         let said = self.own_dir().join("merge.log");
         let mut merge = git(&folder);

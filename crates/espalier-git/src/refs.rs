@@ -11,8 +11,9 @@ use gix::refs::transaction::{PreviousValue, RefEdit};
 use crate::repo::lock;
 use crate::{Context, Oid, Repo, Result, When};
 
-/// How long to wait for another git process to let go of a ref.
-const PATIENCE: Fail = Fail::AfterDurationWithBackoff(Duration::from_secs(3));
+/// How long to wait for another git process to let go of a lock.
+pub(crate) const LOCK_PATIENCE: Duration = Duration::from_secs(3);
+const PATIENCE: Fail = Fail::AfterDurationWithBackoff(LOCK_PATIENCE);
 
 /// What a ref must be for a change to go ahead.
 #[derive(Clone, Copy)]

@@ -17,7 +17,10 @@ pub struct Redactor(Option<AhoCorasick>);
 impl Redactor {
     pub fn new<S: AsRef<str>>(secrets: impl IntoIterator<Item = S>) -> Self {
         // Agents print JSON, in which a secret may be spelt with escapes.
-        let spellings = |secret: S| [secret.as_ref().to_owned(), secret.as_ref().escape_default().to_string()];
+        let spellings = |secret: S| {
+            let quoted = serde_json::Value::from(secret.as_ref()).to_string();
+            [secret.as_ref().to_owned(), quoted[1..quoted.len() - 1].to_owned()]
+        };
         let secrets: Vec<_> = secrets.into_iter().flat_map(spellings).filter(|secret| !secret.is_empty()).collect();
         let search = || AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&secrets).ok();
         Self(if secrets.is_empty() { None } else { search() })

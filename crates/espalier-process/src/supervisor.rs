@@ -228,7 +228,8 @@ impl Keeper {
         let mut command = std::process::Command::new(platform::own_program()?);
         // The loader may need its variables to start this program at all.
         let loader = std::env::vars_os().filter(|(name, _)| name.to_string_lossy().ends_with("LD_LIBRARY_PATH"));
-        command.arg0("espalier-keeper").env_clear().envs(loader).env(keeper::MARK, "1").current_dir("/");
+        // Without "espalier" in its name it outlives `pkill -9 -f espalier`, and can end its command.
+        command.arg0("agent-keeper").env_clear().envs(loader).env(keeper::MARK, "1").current_dir("/");
         let process = command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
         Ok(Self { socket, process })
     }

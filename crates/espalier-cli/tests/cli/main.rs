@@ -1,10 +1,16 @@
 //! The real binary, driven as a user would drive it. One test program keeps linking quick.
 
 mod conductor;
+mod contention;
 mod crashes;
 mod filters;
 mod gates;
+mod housekeeping;
+mod limits;
+mod orders;
 mod real_agents;
 mod repositories;
+mod stopping;
 mod submodules;
 mod support;
+mod surroundings;

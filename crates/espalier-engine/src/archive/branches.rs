@@ -56,7 +56,8 @@ impl Branches {
 
     fn try_align(&mut self, id: &str, progress: &Progress, own: &[Oid]) -> Result<()> {
         if let (Some((shelf, commit)), None) = (place(progress), self.of(id, progress))
-            && self.repo.has(commit)
+            // Failed work that is no longer the task's own was discarded by `clean`.
+            && (own.contains(&commit) || shelf == Shelf::Node && self.repo.has(commit))
         {
             let mut names = names::branches(shelf, &self.plan_key, id).into_iter();
             let name = names.find(|name| self.is_movable(name, own) || self.is_free(name));

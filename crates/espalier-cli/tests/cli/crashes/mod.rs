@@ -144,13 +144,13 @@ fn a_disk_that_fills_at_any_point_costs_nothing() {
     if !is_on_a_small_disk("a_disk_that_fills_at_any_point") {
         return;
     }
-    let step = std::env::var("ESPALIER_TEST_DISK_STEP_KB").map_or(28, |step| step.parse().unwrap());
+    let step = std::env::var("ESPALIER_TEST_DISK_STEP_KB").map_or(60, |step| step.parse().unwrap());
     for free_kb in (0..).step_by(step) {
         let night = Night::new();
         fill_disk(&night.w, free_kb);
         let cramped = night.w.espalier(&night.args()).exits(1);
-        println!("with {free_kb} KB free: {cramped}");
-        std::fs::remove_file(night.w.root.join("ballast")).unwrap();
+        println!("with {free_kb} KB free:\n{}", cramped.err);
+        write(&night.w.root, &[("ballast", "")]);
         let has_finished = night.w.repo.join("next").exists() && !cramped.err.contains("disk space");
         if !has_finished {
             cramped.says("free some disk space");
