@@ -106,7 +106,13 @@ impl Dialect for Events {
         let fixed = ["-p", "--output-format", "stream-json", "--verbose", "--permission-mode", "acceptEdits"];
         let mut arguments: Vec<_> = fixed.map(str::to_owned).into();
         let mut flag = |name: &str, value: &str| arguments.extend([name.to_owned(), value.to_owned()]);
-        flag("--allowedTools", "Bash,Read,WebFetch,WebSearch");
+        flag("--allowedTools", "Bash,Read,WebFetch,WebSearch,mcp__espalier");
+        if turn.has_tools {
+            flag(
+                "--mcp-config",
+                r#"{"mcpServers": {"espalier": {"command": "espalier", "args": ["mcp"], "alwaysLoad": true}}}"#,
+            );
+        }
         flag("--max-budget-usd", &format!("{:.4}", turn.budget.usd.max(0.0001)));
         variable(&turn.launch.env, "TMPDIR").inspect(|tmp| flag("--add-dir", &tmp.to_string_lossy()));
         turn.model.inspect(|model| flag("--model", model));

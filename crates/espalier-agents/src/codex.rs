@@ -133,6 +133,14 @@ impl Dialect for Events {
             excluded.extend(turn.withheld.iter().map(|name| Value::from(&**name)));
             flag("-c", &format!("shell_environment_policy.exclude={}", Value::from(excluded)));
         }
+        if turn.has_tools {
+            let server = format!(
+                r#"mcp_servers.espalier={{command="espalier", args=["mcp"], env_vars=["{}"], required=true, default_tools_approval_mode="approve", tool_timeout_sec={}}}"#,
+                crate::TOOLS_VARIABLE,
+                turn.launch.timeout.as_secs().max(1)
+            );
+            flag("-c", &server);
+        }
         if turn.confine_itself {
             flag("--sandbox", "workspace-write");
             flag("-c", "sandbox_workspace_write.network_access=true");

@@ -30,6 +30,8 @@ pub use command::CommandAgent;
 
 pub type Env = BTreeMap<OsString, OsString>;
 
+pub const TOOLS_VARIABLE: &str = "ESPALIER_SOCKET";
+
 pub trait Agent: Send + Sync {
     /// Whether it can be started at all. An error says what is missing and how to get it.
     fn find(&self, _operator: &Env) -> Result<(), String> {
@@ -86,6 +88,8 @@ pub struct Turn<'a> {
     pub silence: Duration,
     /// The plan wants a sandbox and the system offers none, so the agent should use its own.
     pub confine_itself: bool,
+    /// Whether to attach the MCP server `espalier mcp`, which finds its conductor in [`TOOLS_VARIABLE`].
+    pub has_tools: bool,
     /// Where a sandboxed CLI's conversations and its copy of the login are kept.
     pub store: &'a Path,
     /// The variables that are for the CLI alone, and not for the commands that its model runs.

@@ -1,11 +1,13 @@
 //! The one stream of events that feeds the ledger and every display.
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::outcome::Reason;
+use crate::outcome::{Cause, Outcome, Reason, Verdict};
 use crate::progress::Entry;
 use crate::receipt::{Evidence, Rung};
+use crate::reconciler::Job;
+use crate::usage::Usage;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Event {
@@ -50,10 +52,68 @@ pub enum Kind {
         reason: Reason,
         message: String,
     },
+    /// An agent called a tool. A `repeated` call was answered from the record.
+    Tool {
+        name: String,
+        repeated: bool,
+        error: Option<String>,
+    },
+    /// One climb of the ladder has ended.
+    Attempt {
+        attempt: Box<Attempt>,
+    },
+    /// A workflow's source was asked, and its answer is news. `trouble` says why it gave none.
+    Observed {
+        items: usize,
+        trouble: Option<String>,
+    },
     Notice {
         message: String,
     },
     Warning {
         message: String,
     },
+}
+
+/// One climb of the ladder, in figures.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub version: String,
+    pub number: u32,
+    /// Who was to build it, as `NAME` or `NAME:MODEL`.
+    pub agent: Option<String>,
+    pub started: Timestamp,
+    pub ended: Timestamp,
+    pub usage: Usage,
+    pub verified: bool,
+    /// Whether it counts among the task's attempts.
+    pub counted: bool,
+    pub cause: Option<Cause>,
+    pub reason: Option<Reason>,
+}
+
+impl Attempt {
+    pub fn new(job: &Job, outcome: &Outcome, started: Timestamp, ended: Timestamp) -> Self {
+        let (cause, reason) = match &outcome.verdict {
+            Verdict::Verified => None,
+            Verdict::Failed(failure) | Verdict::FailedAgain(failure) => Some((failure.cause, failure.reason)),
+            Verdict::Unavailable { outage, .. } => Some((Cause::Provider, outage.reason)),
+            Verdict::Interrupted => Some((Cause::Operator, Reason::Interrupted)),
+            Verdict::Stale => Some((Cause::Operator, Reason::Gone)),
+        }
+        .unzip();
+        let (number, verified) = (job.progress.attempts + 1, outcome.verdict == Verdict::Verified);
+        Self {
+            version: job.task.version().to_owned(),
+            number,
+            agent: job.task.agent_for(number).map(ToString::to_string),
+            started,
+            ended,
+            usage: outcome.usage,
+            verified,
+            counted: verified || cause == Some(Cause::Work) && matches!(outcome.verdict, Verdict::Failed(_)),
+            cause,
+            reason,
+        }
+    }
 }

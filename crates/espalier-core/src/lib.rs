@@ -13,10 +13,12 @@ pub mod receipt;
 pub mod reconciler;
 pub mod secrets;
 pub mod task;
+pub mod template;
 pub mod text;
 pub mod tool;
 pub mod usage;
 pub mod version;
+pub mod workflow;
 
 /// Fields at their default are left out of stored JSON, so a new field changes no existing hash.
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {

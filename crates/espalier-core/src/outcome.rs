@@ -68,6 +68,11 @@ words! {
         Interrupted = "interrupted",
         Cancelled = "cancelled",
         Skipped = "skipped",
+        Template = "template",
+        Held = "held",
+        Gone = "gone",
+        TooManyRuns = "too_many_runs",
+        Publish = "publish",
     }
 }
 
@@ -138,6 +143,8 @@ pub enum Verdict {
         outage: Outage,
     },
     Interrupted,
+    /// Its item changed or vanished, so it published nothing.
+    Stale,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -147,10 +154,24 @@ pub struct Outcome {
     pub commit: Option<String>,
     pub usage: Usage,
     pub evidence: Vec<Evidence>,
+    pub delivery: Delivery,
+}
+
+/// Where verified work went, beyond its receipt.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Delivery {
+    #[default]
+    Branch,
+    Landed,
+    Pull {
+        url: String,
+    },
+    Nowhere,
 }
 
 impl From<Verdict> for Outcome {
     fn from(verdict: Verdict) -> Self {
-        Self { verdict, commit: None, usage: Usage::default(), evidence: Vec::new() }
+        Self { verdict, commit: None, usage: Usage::default(), evidence: Vec::new(), delivery: Delivery::default() }
     }
 }

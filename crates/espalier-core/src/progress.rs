@@ -1,13 +1,15 @@
 //! Where one task stands, as it is remembered between runs and as it is reported.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::outcome::{Cause, Conversation, Failure, Reason, words};
+use crate::outcome::{Cause, Conversation, Delivery, Failure, Reason, words};
 use crate::receipt::{Evidence, Receipt};
 use crate::task::{Task, Work};
-use crate::text::shell_word;
+use crate::text::{beginning, headline, shell_word};
 use crate::usage::Usage;
 use crate::version::Identity;
+use crate::workflow::Publish;
 
 words! {
     #[derive(Default)]
@@ -76,6 +78,38 @@ pub struct Progress {
     pub note: Option<String>,
     pub allow: Vec<String>,
     pub proposal: Option<Proposal>,
+    pub delivery: Delivery,
+    pub runs: Runs,
+}
+
+/// How often an item has been started. Unlike all other progress, it outlives a version.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Runs {
+    /// When each of its recent versions began.
+    pub starts: Vec<Timestamp>,
+    /// The version that began last.
+    pub version: String,
+    /// It reached its limit, and waits for an operator.
+    pub is_capped: bool,
+    /// The version that an operator told to start, whatever holds it.
+    pub released: String,
+}
+
+impl Runs {
+    /// Counts a start of `version`, unless that would pass `most` in a day.
+    pub fn admit(&mut self, version: &str, most: u32, now: Timestamp) -> bool {
+        if self.version == version {
+            return true;
+        }
+        self.starts.retain(|start| now.duration_since(*start).as_hours() < 24);
+        self.is_capped |= self.starts.len() >= most as usize;
+        if !self.is_capped {
+            self.starts.push(now);
+            self.version = version.to_owned();
+        }
+        !self.is_capped
+    }
 }
 
 /// The current allowance of attempts and money, which `retry` renews.
@@ -96,6 +130,7 @@ impl Progress {
 
     /// What the ledger's memory is worth for `task` as it is now, given what git holds.
     pub fn recall(task: &Task, remembered: Option<Self>, receipt: Option<&Receipt>, landed: bool) -> Self {
+        let runs = remembered.as_ref().map(|it| it.runs.clone()).unwrap_or_default();
         let mut progress = match remembered {
             Some(same) if same.identity.version == task.identity.version => same,
             Some(older) if older.identity.work == task.identity.work => Self {
@@ -108,9 +143,15 @@ impl Progress {
             },
             _ => Self::new(task),
         };
-        if let Some(receipt) = receipt {
+        progress.runs = runs;
+        // Until the ledger has heard that it arrived, the work is delivered again, which is safe to repeat.
+        let awaits_delivery = matches!(task.publish(), Publish::Land | Publish::Pr) && !progress.state.is_proven();
+        if let Some(receipt) = receipt.filter(|receipt| landed || receipt.is_codeless || !awaits_delivery) {
             if !progress.state.is_proven() {
                 progress.failure = None;
+            }
+            if receipt.is_codeless || task.publish() == Publish::None {
+                progress.delivery = Delivery::Nowhere;
             }
             progress.state = State::Verified;
             progress.commit = Some(receipt.commit.clone());
@@ -144,6 +185,17 @@ impl Progress {
             self.state = State::Waiting;
         }
         self.identity = task.identity.clone();
+    }
+
+    /// Whether there is nothing here that is worth remembering.
+    pub fn is_untouched(&self) -> bool {
+        let blank = || Self { identity: self.identity.clone(), state: self.state, ..Self::default() };
+        matches!(self.state, State::Waiting | State::Ready) && *self == blank()
+    }
+
+    /// What keeps the task from starting, although its needs may be met.
+    pub fn hold<'t>(&self, task: &'t Task) -> Option<&'t str> {
+        task.item()?.hold.as_deref().filter(|_| self.runs.released != task.version())
     }
 
     /// Takes back a verified task that could not land, so that the next run does it on the new tip.
@@ -185,16 +237,23 @@ pub struct Entry {
     pub reason: Option<Reason>,
     pub message: Option<String>,
     pub next: Option<String>,
+    /// The title of a workflow's item.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pull_request: Option<String>,
 }
 
 impl Entry {
     /// `plan` is the plan's path as the user would type it.
-    pub fn new(plan: &str, id: &str, progress: &Progress, branch: Option<String>) -> Self {
-        let failure = progress.failure.as_ref();
+    pub fn new(plan: &str, task: &Task, progress: &Progress, branch: Option<String>) -> Self {
+        let hold = progress.hold(task).filter(|_| matches!(progress.state, State::Waiting | State::Verified));
+        let hold = hold.map(|why| Failure::new(Cause::Operator, Reason::Held, beginning(why, 2000)));
+        let failure = hold.as_ref().or(progress.failure.as_ref());
         Self {
-            id: id.to_owned(),
+            id: task.id.clone(),
             plan: plan.to_owned(),
-            version: progress.identity.version.clone(),
+            version: task.item().map_or(&progress.identity.version, |item| &item.version).clone(),
             state: progress.state,
             attempts: progress.attempts,
             branch,
@@ -205,18 +264,31 @@ impl Entry {
             cause: failure.map(|failure| failure.cause),
             reason: failure.map(|failure| failure.reason),
             message: failure.map(|failure| failure.message.clone()),
-            next: next_step(plan, id, progress),
+            next: next_step(plan, task, progress, failure),
+            title: task.item().and_then(|item| item.text("title")).map(|title| headline(title, 200)),
+            pull_request: match &progress.delivery {
+                Delivery::Pull { url } => Some(url.clone()),
+                _ => None,
+            },
         }
     }
 }
 
-fn next_step(plan: &str, id: &str, progress: &Progress) -> Option<String> {
+fn next_step(plan: &str, task: &Task, progress: &Progress, failure: Option<&Failure>) -> Option<String> {
+    let (id, run) = (&task.id, if task.item().is_some() { "watch" } else { "run" });
     let about = |command: &str, flags: &str| match id.starts_with('-') {
         true => format!("espalier {command}{flags} -- {}", shell_word(id)),
         false => format!("espalier {command} {}{flags}", shell_word(id)),
     };
-    Some(match (progress.state, &progress.failure) {
+    Some(match (progress.state, failure) {
         (State::Landed | State::Skipped, _) => return None,
+        (State::Verified, _) if progress.delivery != Delivery::Branch => return None,
+        (State::Verified, Some(failure)) if failure.reason == Reason::Publish => {
+            format!("espalier land {} --pr", shell_word(plan))
+        }
+        (_, Some(failure)) if matches!(failure.reason, Reason::Held | Reason::TooManyRuns | Reason::Publish) => {
+            about("retry", "")
+        }
         (State::Verified, _) => format!("espalier land {}", shell_word(plan)),
         (State::Running | State::Draining, _) => about("log", ""),
         (State::Cancelled, _) => about("retry", ""),
@@ -230,6 +302,6 @@ fn next_step(plan: &str, id: &str, progress: &Progress) -> Option<String> {
         (State::Quarantined, _) => about("show", ""),
         (State::Blocked, Some(failure)) if failure.reason == Reason::AgentBlocked => about("retry", " --note '…'"),
         (State::Blocked, Some(failure)) if failure.cause == Cause::Plan => about("show", ""),
-        (State::Blocked | State::Waiting | State::Ready, _) => format!("espalier run {}", shell_word(plan)),
+        (State::Blocked | State::Waiting | State::Ready, _) => format!("espalier {run} {}", shell_word(plan)),
     })
 }

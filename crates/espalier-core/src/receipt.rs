@@ -41,6 +41,10 @@ pub struct Receipt {
     pub tried: Vec<String>,
     pub unchecked: Vec<String>,
     pub flaky: bool,
+    /// Its commit changes nothing, and only its item's oracle was asked.
+    pub is_codeless: bool,
+    /// The tools that wrote something for it, in order.
+    pub tools_called: Vec<String>,
     pub verified_at: Timestamp,
 }
 
@@ -139,8 +143,15 @@ impl Receipt {
     /// Why this receipt does not prove what it claims, judged by its own contents.
     pub fn flaw(&self) -> Option<String> {
         let versions: Vec<_> = self.needs.iter().map(|need| need.version.as_str()).collect();
-        if Identity::of(&self.task, &versions, &()).version != self.task.version() {
+        let identity = match &self.task.assignment {
+            Some(assignment) => Identity::of_item(&assignment.workflow, &assignment.item, &Identity::default()),
+            None => Identity::of(&self.task, &versions, &()),
+        };
+        if identity.version != self.task.version() {
             return Some("its gates are not those of the version that it names".to_owned());
+        }
+        if self.is_codeless && self.task.gates.item_oracle.is_some() {
+            return None;
         }
         let on_result = self.evidence.iter().filter(|evidence| evidence.tree == self.tree);
         let last_status: BTreeMap<_, _> = on_result.map(|it| (it.command.as_str(), it.exit_status)).collect();
@@ -166,6 +177,9 @@ pub fn gaps(task: &Task, sandbox: &str) -> Vec<String> {
     let mut open = |applies: bool, gap: &str| gaps.extend(applies.then(|| gap.to_owned()));
     let has_work = task.work != Work::Join;
     match &gates.oracle {
+        None if gates.item_oracle.is_some() => {
+            open(true, "Its oracle looks at the item, so no check shows that the code does what was asked.")
+        }
         None => open(true, "No oracle: only that its needs merge and their oracles still pass was shown."),
         Some(_) if !has_work => open(true, "A join has no work, so its oracle was never shown to fail."),
         Some(Oracle::Keeps(_)) => open(

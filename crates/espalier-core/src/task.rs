@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::globs::Globs;
+use crate::item::Item;
 use crate::usage::Budget;
 use crate::version::Identity;
+use crate::workflow::{Assignment, Publish};
 use crate::{is_default, secrets};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,6 +24,9 @@ pub struct Task {
     pub surroundings: Surroundings,
     pub policy: Policy,
     pub identity: Identity,
+    /// Present if the task stands for an item of a live source.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub assignment: Option<Arc<Assignment>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -39,6 +44,9 @@ pub enum Work {
 pub struct Gates {
     #[serde(skip_serializing_if = "is_default")]
     pub oracle: Option<Oracle>,
+    /// Stands instead of `oracle`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub item_oracle: Option<ItemOracle>,
     #[serde(skip_serializing_if = "is_default")]
     pub smoke: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
@@ -72,6 +80,14 @@ pub enum Oracle {
     NewTests(String),
     Keeps(String),
     Measure(Measure),
+}
+
+/// An oracle that looks at a workflow's item, not at code.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ItemOracle {
+    Tool(String),
+    Gone,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -145,6 +161,24 @@ impl Task {
         &self.identity.version
     }
 
+    pub fn item(&self) -> Option<&Item> {
+        self.assignment.as_ref().map(|assignment| &assignment.item)
+    }
+
+    pub fn publish(&self) -> Publish {
+        self.assignment.as_ref().map(|assignment| assignment.publish).unwrap_or_default()
+    }
+
+    /// Whether its files are thrown away, so that no gate looks at them.
+    pub fn keeps_no_code(&self) -> bool {
+        self.gates.item_oracle.is_some() && self.publish() == Publish::None
+    }
+
+    /// What "done" means, as a clause.
+    pub fn done_when(&self) -> Option<String> {
+        self.gates.oracle.as_ref().map(Oracle::to_string).or(self.gates.item_oracle.as_ref().map(ItemOracle::to_string))
+    }
+
     /// Who builds attempt `number`, counted from 1. Nobody, unless the work is a prompt.
     pub fn agent_for(&self, number: u32) -> Option<&AgentChoice> {
         let agents = &self.policy.agents;
@@ -195,6 +229,15 @@ impl std::fmt::Display for Oracle {
                 write!(f, "the last number that `{}` prints comes to be {}", measure.command, measure.bounds())?;
                 measure.conditions.iter().try_for_each(|conditions| write!(f, " ({conditions})"))
             }
+        }
+    }
+}
+
+impl std::fmt::Display for ItemOracle {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Tool(name) => write!(f, "the tool `{name}` has been called with success"),
+            Self::Gone => write!(f, "the source no longer reports the item"),
         }
     }
 }

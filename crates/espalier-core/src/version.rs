@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use crate::item::Item;
 use crate::task::{Gates, Task, Work};
 
 /// Four views of a task, each changing for its own reason. None depends on trunk.
@@ -33,6 +34,14 @@ impl Identity {
         let policy = &task.policy;
         let limits = (&policy.agents, policy.attempts, policy.timeout, policy.silence, policy.budget);
         Self { version, work, intent, settings: digest(&(limits, surroundings, agents)) }
+    }
+
+    /// Only the source gives an item a new version. An edit of the workflow, whose `pattern` it
+    /// follows, reopens nothing that is finished.
+    pub fn of_item(workflow: &str, item: &Item, pattern: &Self) -> Self {
+        let version = digest(&(workflow, &item.id, &item.version));
+        let settings = digest(&(&pattern.version, &pattern.settings));
+        Self { work: version.clone(), intent: version.clone(), version, settings }
     }
 }
 

@@ -3,10 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use espalier_core::progress::State;
 use espalier_core::task::{Task, Work};
 use espalier_git::{Oid, Patch, Repo, When};
 
 use crate::archive::Proof;
+use crate::survey::Standing;
 use crate::{Result, landed};
 
 /// What an attempt builds on and is judged against.
@@ -43,21 +45,45 @@ pub enum Footing {
     Unproven,
 }
 
+impl Footing {
+    /// Work that has no code leaves nothing to build on, just as work that has landed does.
+    fn of(proof: &Arc<Proof>) -> Self {
+        if proof.receipt.is_codeless { Self::Landed } else { Self::Verified(proof.clone()) }
+    }
+}
+
 impl Groundwork {
-    pub fn new(standings: &[crate::survey::Standing]) -> Self {
-        let ground = |standing: &crate::survey::Standing| {
-            let footing = match (&standing.proof, standing.progress.state) {
-                (_, espalier_core::progress::State::Landed) => Footing::Landed,
-                (Some(proof), _) => Footing::Verified(proof.clone()),
-                (None, _) => Footing::Unproven,
+    pub fn new(standings: &[Standing]) -> Self {
+        let mut groundwork = Self::default();
+        groundwork.learn(standings);
+        groundwork
+    }
+
+    pub fn learn(&mut self, standings: &[Standing]) {
+        for Standing { task, progress, proof } in standings {
+            let footing = match proof {
+                _ if progress.state == State::Landed => Footing::Landed,
+                Some(proof) => Footing::of(proof),
+                None => Footing::Unproven,
             };
-            (standing.task.id.clone(), Ground { task: standing.task.clone(), footing })
-        };
-        Self(standings.iter().map(ground).collect())
+            self.0.insert(task.id.clone(), Ground { task: task.clone(), footing });
+        }
+    }
+
+    pub fn forget(&mut self, id: &str) {
+        self.0.remove(id);
+    }
+
+    /// The receipt that this very version already has.
+    pub fn proof_of(&self, task: &Task) -> Option<Arc<Proof>> {
+        match &self.0.get(&task.id)?.footing {
+            Footing::Verified(proof) if proof.task().version() == task.version() => Some(proof.clone()),
+            _ => None,
+        }
     }
 
     pub fn add(&mut self, task: Arc<Task>, proof: Arc<Proof>) {
-        self.0.insert(task.id.clone(), Ground { task, footing: Footing::Verified(proof) });
+        self.0.insert(task.id.clone(), Ground { task, footing: Footing::of(&proof) });
     }
 
     pub fn needs_of(&self, task: &Task) -> Vec<Ground> {

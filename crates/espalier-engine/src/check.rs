@@ -30,6 +30,8 @@ pub struct CheckedTask {
     pub agents: Vec<String>,
     pub auditor: Option<String>,
     pub oracle: Option<Oracle>,
+    /// The oracle in words, whatever its kind.
+    pub done_when: Option<String>,
     pub smoke: Option<String>,
     /// As they are at the target's tip. Needs may add more.
     pub judges: Vec<String>,
@@ -46,6 +48,11 @@ pub struct Baseline {
 
 /// With `baseline`, each oracle whose needs are verified is also run on its base, until that is cancelled.
 pub fn check(project: &Project, file: &PlanFile, baseline: Option<&Cancel>) -> Result<Checked> {
+    let mut file = file.clone();
+    let pattern =
+        file.plan.workflow.as_ref().map(|workflow| Task { id: "each item".to_owned(), ..workflow.task.clone() });
+    file.plan.tasks.extend(pattern.map(Into::into));
+    let file = &file;
     let (repo, tasks) = (&project.repo, &file.plan.tasks);
     let tip = repo.resolve("HEAD").map_or(Ok(repo.empty_tree()), |head| repo.commit(head).map(|head| head.tree))?;
     let tree = GitTree::new(repo, tip);
@@ -73,6 +80,7 @@ pub fn check(project: &Project, file: &PlanFile, baseline: Option<&Cancel>) -> R
             agents: task.policy.agents.iter().map(ToString::to_string).collect(),
             auditor: task.gates.audit.as_ref().map(|audit| audit.agent.to_string()),
             oracle: task.gates.oracle.clone(),
+            done_when: task.done_when(),
             smoke: task.gates.smoke.clone(),
             judges: exam.named_judges(&tree).into_iter().chain(general).collect::<BTreeSet<_>>().into_iter().collect(),
             baseline: None,
@@ -122,6 +130,7 @@ fn baselines(project: &Project, file: &PlanFile, cancel: &Cancel) -> Result<Vec<
             return not_run(format!("It cannot run before `{}` is verified.", need.task.id));
         }
         let message = match &task.gates.oracle {
+            _ if file.plan.workflow.is_some() => return not_run("It runs for each item, before any work.".to_owned()),
             _ if state.is_proven() => return not_run(format!("The task is {state}.")),
             Some(Oracle::Keeps(_)) if task.work != Work::Join => "It passes before the work, as a `keeps` must.",
             Some(Oracle::Command(_) | Oracle::Measure(_)) if task.work != Work::Join => {

@@ -7,10 +7,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use espalier_core::event::Event;
+use espalier_core::event::{Attempt, Event};
+use espalier_core::item::Item;
 use espalier_core::plan::Plan;
 use espalier_core::progress::Progress;
 use espalier_core::reconciler::Order;
+use espalier_core::task::Task;
+use espalier_core::usage::Usage;
 use espalier_git::Context;
 use jiff::Timestamp;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Row, TransactionBehavior, params};
@@ -20,7 +23,11 @@ use crate::{Error, PlanFile, Project, Result};
 
 /// Step `n` takes a ledger from format `n` to `n + 1`. Released steps never change.
 const MIGRATIONS: [&str; 1] = ["
-    CREATE TABLE plans (key TEXT PRIMARY KEY, path BLOB NOT NULL, target TEXT NOT NULL, used_at INTEGER NOT NULL, plan TEXT NOT NULL);
+    CREATE TABLE plans (key TEXT PRIMARY KEY, path BLOB NOT NULL, target TEXT NOT NULL, used_at INTEGER NOT NULL, plan TEXT NOT NULL, trouble TEXT);
+    CREATE TABLE items (plan TEXT NOT NULL, id TEXT NOT NULL, item TEXT NOT NULL, gone_at INTEGER, PRIMARY KEY (plan, id));
+    CREATE TABLE calls (version TEXT NOT NULL, key TEXT NOT NULL, tool TEXT NOT NULL, is_write INTEGER NOT NULL, answer TEXT NOT NULL, PRIMARY KEY (version, key));
+    CREATE TABLE attempts (plan TEXT NOT NULL, id TEXT NOT NULL, ended INTEGER NOT NULL, attempt TEXT NOT NULL);
+    CREATE INDEX attempts_by_time ON attempts (plan, ended);
     CREATE TABLE tasks (plan TEXT NOT NULL, id TEXT NOT NULL, progress TEXT NOT NULL, notified TEXT, PRIMARY KEY (plan, id));
     CREATE TABLE events (number INTEGER PRIMARY KEY, task TEXT, event TEXT NOT NULL);
     CREATE TABLE pauses (vendor TEXT PRIMARY KEY, until INTEGER NOT NULL);
@@ -28,6 +35,8 @@ const MIGRATIONS: [&str; 1] = ["
 "];
 
 const PATIENCE: Duration = Duration::from_secs(5);
+/// How long reports go on showing an item that its source has dropped.
+const GONE_IS_SHOWN: jiff::SignedDuration = jiff::SignedDuration::from_hours(7 * 24);
 
 pub struct Ledger {
     db: Connection,
@@ -44,7 +53,37 @@ pub struct PlanRecord {
     pub target: String,
 }
 
+/// A call of a tool that succeeded.
+#[derive(Clone)]
+pub struct Call {
+    pub version: String,
+    pub key: String,
+    pub tool: String,
+    pub is_write: bool,
+    pub answer: String,
+}
+
 pub enum Write {
+    Item {
+        plan: String,
+        task: Arc<Task>,
+    },
+    /// An item that nothing was ever done about is not remembered.
+    Gone {
+        plan: String,
+        id: String,
+        is_memorable: bool,
+    },
+    Trouble {
+        plan: String,
+        trouble: Option<String>,
+    },
+    Call(Call),
+    Attempt {
+        plan: String,
+        id: String,
+        attempt: Box<Attempt>,
+    },
     Plan {
         record: PlanRecord,
         json: String,
@@ -77,9 +116,8 @@ pub enum Write {
 
 impl Write {
     pub fn plan(file: &PlanFile, target: &str) -> Self {
-        let tasks = file.plan.tasks.iter().map(|task| Arc::new(task.without_secrets())).collect();
         let record = PlanRecord { key: file.key.clone(), path: file.path.clone(), target: target.to_owned() };
-        Self::Plan { record, json: json(&Plan { tasks, ..file.plan.clone() }) }
+        Self::Plan { record, json: json(&file.plan.without_secrets()) }
     }
 }
 
@@ -168,6 +206,37 @@ impl Ledger {
 
     pub fn plan(&self, key: &str) -> Result<Plan> {
         Ok(self.db.query_row("SELECT plan FROM plans WHERE key = ?", [key], |row| parsed(row, 0))?)
+    }
+
+    /// What was last wrong with a workflow's source or file, if anything still is.
+    pub fn trouble(&self, plan: &str) -> Result<Option<String>> {
+        Ok(self.db.query_row("SELECT trouble FROM plans WHERE key = ?", [plan], |row| row.get(0)).optional()?.flatten())
+    }
+
+    /// A workflow's items, each with whether it has lately gone.
+    pub fn items(&self, plan: &str) -> Result<Vec<(Item, bool)>> {
+        let sql = "SELECT item, gone_at IS NOT NULL FROM items WHERE plan = ?1 AND coalesce(gone_at, ?2) >= ?2 ORDER BY rowid";
+        self.rows(sql, params![plan, (Timestamp::now() - GONE_IS_SHOWN).as_second()], |row| {
+            Ok((parsed(row, 0)?, row.get(1)?))
+        })
+    }
+
+    pub fn calls(&self, version: &str) -> Result<Vec<Call>> {
+        self.rows("SELECT key, tool, is_write, answer FROM calls WHERE version = ? ORDER BY rowid", [version], |row| {
+            Ok(Call {
+                version: version.to_owned(),
+                key: row.get(0)?,
+                tool: row.get(1)?,
+                is_write: row.get(2)?,
+                answer: row.get(3)?,
+            })
+        })
+    }
+
+    pub fn spent_since(&self, plan: &str, since: Timestamp) -> Result<Usage> {
+        let sql = "SELECT attempt FROM attempts WHERE plan = ? AND ended > ?";
+        let attempts: Vec<Attempt> = self.rows(sql, params![plan, since.as_second()], |row| parsed(row, 0))?;
+        Ok(attempts.iter().map(|attempt| attempt.usage).sum())
     }
 
     pub fn progress(&self, plan: &str) -> Result<HashMap<String, Progress>> {
@@ -263,8 +332,23 @@ fn look_for_damage(db: &Connection) -> rusqlite::Result<()> {
 fn apply(db: &Connection, write: &Write) -> rusqlite::Result<usize> {
     let run = |sql: &str, params: &[&dyn rusqlite::ToSql]| db.prepare_cached(sql)?.execute(params);
     match write {
+        Write::Item { plan, task } => run(
+            "INSERT INTO items VALUES (?1, ?2, ?3, NULL) ON CONFLICT DO UPDATE SET item = ?3, gone_at = NULL",
+            params![plan, task.id, json(&task.item())],
+        ),
+        Write::Gone { plan, id, is_memorable: true } => {
+            run("UPDATE items SET gone_at = unixepoch() WHERE plan = ? AND id = ?", params![plan, id])
+        }
+        Write::Gone { plan, id, .. } => run("DELETE FROM items WHERE plan = ? AND id = ?", params![plan, id]),
+        Write::Trouble { plan, trouble } => run("UPDATE plans SET trouble = ? WHERE key = ?", params![trouble, plan]),
+        Write::Call(Call { version, key, tool, is_write, answer }) => {
+            run("REPLACE INTO calls VALUES (?, ?, ?, ?, ?)", params![version, key, tool, is_write, answer])
+        }
+        Write::Attempt { plan, id, attempt } => {
+            run("INSERT INTO attempts VALUES (?, ?, ?, ?)", params![plan, id, attempt.ended.as_second(), json(attempt)])
+        }
         Write::Plan { record, json } => run(
-            "REPLACE INTO plans VALUES (?, ?, ?, ?, ?)",
+            "INSERT INTO plans VALUES (?1, ?2, ?3, ?4, ?5, NULL) ON CONFLICT DO UPDATE SET target = ?3, used_at = ?4, plan = ?5",
             params![
                 record.key,
                 record.path.as_os_str().as_encoded_bytes(),

@@ -6,7 +6,7 @@ use espalier_core::progress::State;
 use espalier_core::reconciler::Order;
 
 use crate::archive::Trees;
-use crate::conductor::{Brief, RunOptions, conduct};
+use crate::conductor::{Brief, Wanted, conduct};
 use crate::ledger::Ledger;
 use crate::report::Known;
 use crate::{Cancel, Error, PlanFile, Project, Report, Result, Sink};
@@ -58,19 +58,14 @@ pub fn operate(
     let is_retry = matches!(order, Order::Retry { .. });
     loop {
         if let Some(exclusive) = project.lock_plan(&known.file.key)? {
-            known.file = if file.is_some() { known.file } else { known.file.reload(project)? };
+            known.file = if file.is_some() { known.file } else { known.file.reload(project)?.with_items(&ledger)? };
             known.file.select(std::slice::from_ref(&id))?;
             let as_it_is = report(&known)?;
             if is_retry && as_it_is.tasks().all(|entry| entry.state.is_proven()) {
                 return Ok(as_it_is);
             }
-            let options = RunOptions { interrupt: interrupt.clone(), ..RunOptions::default() };
-            let brief = Brief {
-                target: known.target,
-                wanted: vec![false; known.file.plan.tasks.len()],
-                order: Some(order),
-                options,
-            };
+            let (wanted, interrupt) = (Wanted::Versions(Default::default()), interrupt.clone());
+            let brief = Brief { target: known.target, wanted, order: Some(order), jobs: None, interrupt };
             return conduct(project, &known.file, brief, exclusive, sink);
         }
         if deliver(project, &ledger, &known.file.key, &order)? {

@@ -1,5 +1,6 @@
 //! Loads plans from their files, and gives each a name that lasts.
 
+use std::collections::HashSet;
 use std::fs;
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
@@ -10,10 +11,11 @@ use espalier_core::names;
 use espalier_core::plan::{self, BUILT_IN_AGENTS, File, Host, Inspection, LARGEST_FILE, Plan};
 use espalier_core::text::nearest;
 use espalier_core::version::digest_bytes;
+use espalier_core::workflow::Assigner;
 use espalier_git::{Context, Repo};
 
 use crate::ledger::{Ledger, PlanRecord};
-use crate::{Error, Project, Result};
+use crate::{Error, Project, Result, live};
 
 const SETTINGS: &str = "espalier.yaml";
 /// Holdouts and `copy` files are held in memory.
@@ -28,6 +30,8 @@ pub struct PlanFile {
     /// The path as the user would type it.
     pub name: String,
     pub plan: Plan,
+    /// The items among a workflow's tasks that its source no longer reports.
+    pub(crate) gone: HashSet<String>,
 }
 
 impl PlanFile {
@@ -41,11 +45,50 @@ impl PlanFile {
         };
         // A pipe has no name that lasts, so it is known by its text.
         let path = if real.is_file() { real } else { store(project, "piped", &file.text)? };
-        Ok(Self::new(
-            project,
-            path.strip_prefix(project.checkout()).unwrap_or(&path).to_owned(),
-            read.map_err(Error::Invalid)?,
-        ))
+        let path = path.strip_prefix(project.checkout()).unwrap_or(&path).to_owned();
+        let mut loaded = Self::new(project, path, read.map_err(Error::Invalid)?);
+        loaded.protect_operators_scripts(project);
+        Ok(loaded)
+    }
+
+    /// A workflow's commands run as the operator, so no agent may land an edit of their scripts.
+    fn protect_operators_scripts(&mut self, project: &Project) {
+        let folder = self.folder(project);
+        let Some(workflow) = &mut self.plan.workflow else { return };
+        let inner = |word: &str| {
+            let real = folder.join(word).canonicalize().ok().filter(|real| real.is_file())?;
+            Some(real.strip_prefix(project.checkout()).ok()?.to_str()?.to_owned())
+        };
+        let words = workflow
+            .commands()
+            .flat_map(|command| command.split(|c: char| c.is_whitespace() || "'\";|&<>()".contains(c)));
+        let scripts: Vec<_> = words.filter_map(inner).collect();
+        workflow.task.gates.protect = workflow.task.gates.protect.with(&scripts);
+    }
+
+    /// A workflow with the items that the ledger remembers as its tasks. A plan stays as it is.
+    pub(crate) fn with_items(mut self, ledger: &Ledger) -> Result<Self> {
+        if let Some(workflow) = &self.plan.workflow {
+            let items = ledger.items(&self.key)?;
+            self.gone = items.iter().filter(|(_, is_gone)| *is_gone).map(|(item, _)| item.id.clone()).collect();
+            let mut assigner = Assigner::new(&self.key, workflow);
+            assigner.observe(items.into_iter().map(|(item, _)| item).collect());
+            self.plan.tasks = assigner.tasks().to_vec();
+        }
+        Ok(self)
+    }
+
+    pub(crate) fn folder(&self, project: &Project) -> PathBuf {
+        project.checkout().join(&self.path).parent().map(Path::to_owned).unwrap_or_default()
+    }
+
+    /// The bytes that it would be loaded from now.
+    pub(crate) fn texts(&self, project: &Project) -> [Vec<u8>; 2] {
+        [&self.path, Path::new(SETTINGS)].map(|path| fs::read(project.checkout().join(path)).unwrap_or_default())
+    }
+
+    pub(crate) fn load_again(&self, project: &Project) -> Result<Self> {
+        Self::load(project, &project.checkout().join(&self.path))
     }
 
     /// Keeps `text` in the git directory as the plan called `name`, and loads it.
@@ -55,19 +98,18 @@ impl PlanFile {
 
     /// The plan as it was last run.
     pub(crate) fn as_recorded(project: &Project, ledger: &Ledger, record: &PlanRecord) -> Result<Self> {
-        Ok(Self::new(project, record.path.clone(), ledger.plan(&record.key)?))
+        Self::new(project, record.path.clone(), ledger.plan(&record.key)?).with_items(ledger)
     }
 
     /// The plan as its file has it now or, if that has gone, as it was last run.
     pub(crate) fn reload(self, project: &Project) -> Result<Self> {
-        let path = project.checkout().join(&self.path);
-        if path.is_file() { Self::load(project, &path) } else { Ok(self) }
+        if project.checkout().join(&self.path).is_file() { self.load_again(project) } else { Ok(self) }
     }
 
     fn new(project: &Project, path: PathBuf, plan: Plan) -> Self {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy().replace('.', "-");
         let key = format!("{}-{}", names::slug(&stem), &digest_bytes(path.as_os_str().as_encoded_bytes())[..10]);
-        Self { key, name: as_typed(&project.checkout().join(&path)), path, plan }
+        Self { key, name: as_typed(&project.checkout().join(&path)), path, plan, gone: HashSet::new() }
     }
 
     /// Its path, if that could be a file of the repository.
@@ -78,7 +120,7 @@ impl PlanFile {
     /// For each task, whether it is one of `ids` or something that they build on.
     pub(crate) fn select(&self, ids: &[String]) -> Result<Vec<bool>> {
         let tasks = &self.plan.tasks;
-        let mut wanted: std::collections::HashSet<_> = ids.iter().collect();
+        let mut wanted: HashSet<_> = ids.iter().collect();
         let mut chosen = vec![ids.is_empty(); tasks.len()];
         for (task, chosen) in tasks.iter().zip(&mut chosen).rev().filter(|_| !ids.is_empty()) {
             *chosen = wanted.remove(&task.id);
@@ -145,13 +187,17 @@ fn read(path: &Path) -> Result<(File, PathBuf)> {
     Ok((File { name, folder, text }, real))
 }
 
-fn host(project: &Project) -> Host {
+fn host(project: &Project) -> Host<'_> {
     let roster = espalier_agents::roster(&Default::default());
     let installed = BUILT_IN_AGENTS.iter().find(|(name, _)| roster[*name].find(&project.env).is_ok());
     let (repo, seen) = (project.repo.clone(), std::cell::RefCell::new(std::collections::HashMap::new()));
     Host {
         home: project.user_home(),
         default_agent: installed.unwrap_or(&BUILT_IN_AGENTS[0]).0.to_owned(),
+        services: project.services.keys().cloned().chain([live::COMMAND.to_owned()]).collect(),
+        inspect_source: Box::new(|binding| live::offer(project, binding)),
+        inspect_forge: Box::new(|binding| project.forge(binding).map(drop)),
+        inspect_schema: Box::new(|schema| live::validator(schema).map(drop)),
         inspect_holdout: Box::new(move |dir| {
             seen.borrow_mut().entry(dir.to_owned()).or_insert_with(|| inspect_holdout(&repo, dir)).clone()
         }),

@@ -1,15 +1,18 @@
 //! One repository on this machine: where its files are, and who is running what in it.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use espalier_agents::Env;
 use espalier_core::names;
 use espalier_core::version::digest_bytes;
+use espalier_core::workflow::Binding;
 use espalier_git::{Context, Oid, Pool, Repo, When};
 use etcetera::BaseStrategy;
 
-use crate::{Error, Result};
+use crate::{Error, Forge, Result, Service, Tool};
 
 pub struct Project {
     pub(crate) repo: Repo,
@@ -18,6 +21,8 @@ pub struct Project {
     pub(crate) home: PathBuf,
     /// The operator's environment.
     pub(crate) env: Env,
+    pub(crate) services: BTreeMap<String, Arc<dyn Service>>,
+    pub(crate) tools: Vec<Arc<dyn Tool>>,
 }
 
 /// Proof that this process alone is running a plan, or landing.
@@ -73,7 +78,26 @@ impl Project {
             repo,
             home,
             env: std::env::vars_os().collect(),
+            services: BTreeMap::new(),
+            tools: Vec::new(),
         })
+    }
+
+    /// Lets `source` and `forge` name this service.
+    pub fn with_service(mut self, name: &str, service: Arc<dyn Service>) -> Self {
+        self.services.insert(name.to_owned(), service);
+        self
+    }
+
+    /// Lets any workflow name this tool.
+    pub fn with_tool(mut self, tool: Arc<dyn Tool>) -> Self {
+        self.tools.push(tool);
+        self
+    }
+
+    pub(crate) fn forge(&self, binding: &Binding) -> Result<Arc<dyn Forge>, String> {
+        let service = self.services.get(&binding.service).ok_or("a command cannot be a forge; name a service")?;
+        service.forge(&binding.settings)
     }
 
     /// The root of the user's checkout.
@@ -146,5 +170,5 @@ pub(crate) fn espalier_home() -> Result<PathBuf> {
 
 /// A branch as people name it.
 pub(crate) fn short(branch: &str) -> &str {
-    branch.strip_prefix("refs/heads/").unwrap_or(branch)
+    branch.strip_prefix("refs/heads/").or(branch.strip_prefix(&crate::forge::mirror_of(""))).unwrap_or(branch)
 }

@@ -35,6 +35,9 @@ pub struct PlanReport {
     pub usage: Usage,
     /// The providers that its unfinished tasks are waiting for, and until when.
     pub paused: HashMap<String, Timestamp>,
+    pub is_workflow: bool,
+    /// What is wrong with a workflow's source or file.
+    pub trouble: Option<String>,
     #[serde(skip)]
     pub tasks: Vec<Entry>,
 }
@@ -73,10 +76,16 @@ impl PlanReport {
                 let message = "Its run was cut off. The next run keeps the work so far, and continues from it.";
                 progress.failure = Some(Failure::new(Cause::System, Reason::Interrupted, message));
             }
-            if !(progress.state.is_settled() || was_running && running) {
-                progress.state = if obstacle.is_some() { State::Waiting } else { State::Ready };
+            if file.gone.contains(&task.id) && !progress.state.is_done() && !(was_running && running) {
+                progress.state = State::Skipped;
+                progress.failure =
+                    Some(Failure::new(Cause::Operator, Reason::Gone, "Its source no longer reports it."));
             }
-            let mut entry = Entry::new(&file.name, &task.id, &progress, branches.of(&task.id, &progress));
+            if !(progress.state.is_settled() || was_running && running) {
+                let must_wait = obstacle.is_some() || progress.hold(task).is_some();
+                progress.state = if must_wait { State::Waiting } else { State::Ready };
+            }
+            let mut entry = Entry::new(&file.name, task, &progress, branches.of(&task.id, &progress));
             if let Some(holder) =
                 obstacle.map(|at| &tasks[at]).filter(|_| entry.state == State::Waiting && entry.message.is_none())
             {
@@ -96,6 +105,8 @@ impl PlanReport {
             running,
             usage,
             paused: HashMap::new(),
+            is_workflow: file.plan.workflow.is_some(),
+            trouble: None,
             tasks,
         })
     }
@@ -122,7 +133,7 @@ impl Known {
         };
         let named = file.map(|file| {
             Ok(Self {
-                file: file.clone(),
+                file: file.clone().with_items(ledger)?,
                 target: target(records.iter().find(|it| it.key == file.key).map(|it| &it.target)),
             })
         });
@@ -131,6 +142,11 @@ impl Known {
             Ok(Self { file: PlanFile::as_recorded(project, ledger, &it)?, target: target(Some(&it.target)) })
         });
         Ok(named.into_iter().chain(recorded))
+    }
+
+    pub fn named(project: &Project, ledger: &Ledger, file: &PlanFile) -> Result<Self> {
+        let unrecorded = || Ok(Self { file: file.clone(), target: project.repo.current_branch()? });
+        Self::all(project, ledger, Some(file))?.next().unwrap_or_else(unrecorded)
     }
 
     /// The plan that was run last of those that have the task `id`.
@@ -168,7 +184,7 @@ pub fn status(project: &Project, file: Option<&PlanFile>) -> Result<Report> {
         let standings = known.survey(project, &ledger)?;
         let open = || standings.iter().filter(|it| !it.progress.state.is_settled()).flat_map(|it| it.task.agents());
         let paused = pauses.iter().filter(|(vendor, _)| open().any(|agent| agent.vendor == *vendor)).cloned().collect();
-        Ok(PlanReport { paused, ..known.report(project, &standings)? })
+        Ok(PlanReport { paused, trouble: ledger.trouble(&known.file.key)?, ..known.report(project, &standings)? })
     };
     Ok(Report { plans: Known::all(project, &ledger, file)?.map(report).collect::<Result<_>>()?, interrupted: false })
 }
@@ -180,6 +196,9 @@ pub struct Details {
     pub entry: Entry,
     pub work: String,
     pub oracle: Option<Oracle>,
+    /// The oracle in words, whatever its kind.
+    pub done_when: Option<String>,
+    pub tools_called: Vec<String>,
     pub misfire: Option<String>,
     pub base: Option<String>,
     pub tree: Option<String>,
@@ -211,6 +230,8 @@ impl Details {
             entry,
             work: task.work.text().to_owned(),
             oracle: task.gates.oracle.clone(),
+            done_when: task.done_when(),
+            tools_called: proven.tools_called,
             misfire: task.gates.misfire.clone(),
             base: kept.as_ref().map(|kept| kept.base.to_string()),
             tree: kept.map(|kept| kept.tree.to_string()),
@@ -235,7 +256,7 @@ impl Details {
         let progress = Progress::recall(task, None, Some(&proof.receipt), has_landed);
         let entry = Entry {
             next: None,
-            ..Entry::new("", &task.id, &progress, Branches::open(&project.repo, "")?.of(&task.id, &progress))
+            ..Entry::new("", task, &progress, Branches::open(&project.repo, "")?.of(&task.id, &progress))
         };
         Ok(Self::new(project, entry, task, &progress, Some(&proof.receipt)))
     }
@@ -249,9 +270,13 @@ pub fn show(project: &Project, file: Option<&PlanFile>, id: &str, with_diff: boo
             let at = standings.iter().position(|it| it.task.id == id).unwrap_or_default();
             let entry = known.report(project, &standings[..=at])?.tasks.swap_remove(at);
             let Standing { task, progress, proof } = standings.swap_remove(at);
-            Details::new(project, entry, &task, &progress, proof.as_ref().map(|proof| &proof.receipt))
+            // An item was proven under the workflow as it was then.
+            let task = proof.as_ref().map(|proof| proof.task()).filter(|_| task.item().is_some()).unwrap_or(&task);
+            Details::new(project, entry, task, &progress, proof.as_ref().map(|proof| &proof.receipt))
         }
-        Err(unknown) => Details::of_receipt(project, &Receipts::open(&project.repo)?.newest(id)?.ok_or(unknown)?)?,
+        Err(unknown) => {
+            Details::of_receipt(project, &Receipts::open(&project.repo)?.newest_where(id, |_| true)?.ok_or(unknown)?)?
+        }
     };
     if with_diff {
         let ids = [&details.base, &details.tree].map(|id| Oid::from_hex(id.as_ref()?.as_bytes()).ok());

@@ -23,11 +23,15 @@ pub fn survey(
     target: &str,
     mut remembered: HashMap<String, Progress>,
 ) -> Result<Vec<Standing>> {
+    if tasks.is_empty() {
+        return Ok(Vec::new());
+    }
     let repo = &project.repo;
     let receipts = Receipts::open(repo)?;
     let proofs: Vec<_> = tasks.iter().map(|task| receipts.for_intent(task)).collect::<Result<_>>()?;
     let tip = repo.read_ref(target)?;
-    let in_history = tip.map(|tip| landed::landed(repo, tip, &proofs.concat())).transpose()?.unwrap_or_default();
+    let with_code: Vec<_> = proofs.iter().flatten().filter(|proof| !proof.receipt.is_codeless).cloned().collect();
+    let in_history = tip.map(|tip| landed::landed(repo, tip, &with_code)).transpose()?.unwrap_or_default();
     let lacks_receipts = proofs.iter().any(Vec::is_empty);
     let has_trailer =
         tip.filter(|_| lacks_receipts).map(|tip| landed::by_trailer(repo, tip, tasks.len())).transpose()?;

@@ -1,9 +1,9 @@
 use std::fmt::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use console::style;
 use espalier_core::text::{count, headline, printable, some_of};
-use espalier_engine::{Checked, PlanFile, Project, Result};
+use espalier_engine::{Checked, PlanFile, Result};
 
 use super::{Exit, Session};
 use crate::{signals, ui};
@@ -18,7 +18,7 @@ pub struct Args {
 }
 
 pub fn run(session: &Session, args: Args) -> Result<Exit> {
-    let project = Project::open(Path::new("."))?;
+    let project = super::project()?;
     let file = PlanFile::load(&project, &args.file)?;
     let interrupt = args.baseline.then(signals::interrupt);
     let checked = espalier_engine::check(&project, &file, interrupt.as_ref())?;
@@ -29,6 +29,9 @@ pub fn run(session: &Session, args: Args) -> Result<Exit> {
         .filter(|task| task.baseline.as_ref().is_some_and(|baseline| baseline.ok == Some(false)))
         .count();
     let summary = match unfit {
+        0 if file.plan.workflow.is_some() => {
+            format!("{0} is valid. `espalier watch {0} --dry-run` asks its source.", file.name)
+        }
         0 => format!("{} is valid: {}.", file.name, count(checked.tasks.len(), "task")),
         _ => format!("{} is valid, but {} would be blocked before any work.", file.name, count(unfit, "task")),
     };
@@ -47,7 +50,7 @@ fn render(checked: &Checked) -> String {
         let rows = [
             ("needs", some_of(&task.needs, 20)),
             ("agent", task.agents.join(", then ")),
-            ("oracle", task.oracle.as_ref().map(|oracle| headline(&oracle.to_string(), 300)).unwrap_or_default()),
+            ("oracle", headline(task.done_when.as_deref().unwrap_or_default(), 300)),
             ("smoke", headline(task.smoke.as_deref().unwrap_or_default(), 300)),
             ("audit", task.auditor.clone().unwrap_or_default()),
             ("judges", if task.judges.is_empty() { "none".to_owned() } else { some_of(&task.judges, 40) }),

@@ -7,6 +7,7 @@ mod doctor;
 mod events;
 mod land;
 mod log;
+mod mcp;
 mod one_task;
 mod orders;
 mod run;
@@ -14,7 +15,9 @@ mod schema;
 mod show;
 mod status;
 mod stop;
+mod tool;
 mod verify;
+mod watch;
 
 use std::path::{Path, PathBuf};
 
@@ -27,12 +30,14 @@ use crate::ui;
 pub enum Command {
     /// Make a small repository and run a plan in it, with no agent CLI and no key
     Demo(demo::Args),
-    /// Validate a plan, and print its order and judges
+    /// Validate a plan or a workflow, and print its order and judges
     Check(check::Args),
     /// Run a plan until nothing can move; running it again continues
     Run(run::Args),
     /// Run one task, with no plan file
     Do(one_task::Args),
+    /// Keep agents working on what a tracker or a command reports
+    Watch(watch::Args),
     /// Report what needs you, what is ready to land, and the cost
     Status(status::Args),
     /// Print one task's receipt, or why it has none
@@ -53,6 +58,10 @@ pub enum Command {
     Stop(stop::Args),
     /// Check a published commit against its receipt
     Verify(verify::Args),
+    /// For agents: call one of this attempt's tools
+    Tool(tool::Args),
+    /// For agents: serve this attempt's tools over MCP, on standard input and output
+    Mcp,
     /// Check git, the sandbox, the agent CLIs and their logins
     Doctor,
     /// Remove idle workspaces, and what landed tasks left behind
@@ -68,6 +77,9 @@ impl Command {
             Self::Check(args) => check::run(session, args),
             Self::Run(args) => run::run(session, args),
             Self::Do(args) => one_task::run(session, args),
+            Self::Watch(args) => watch::run(session, args),
+            Self::Tool(args) => tool::run(session, args),
+            Self::Mcp => mcp::run(),
             Self::Status(args) => status::run(session, args),
             Self::Show(args) => show::run(session, args),
             Self::Log(args) => log::run(session, args),
@@ -120,6 +132,11 @@ impl From<&Error> for Exit {
     }
 }
 
+/// The repository here.
+fn project() -> Result<Project> {
+    Project::open(Path::new("."))
+}
+
 pub struct Session {
     pub json: bool,
 }
@@ -127,7 +144,7 @@ pub struct Session {
 impl Session {
     /// The repository here, and the plan at `path` if one is named.
     fn open(&self, path: Option<&Path>) -> Result<(Project, Option<PlanFile>)> {
-        let project = Project::open(Path::new("."))?;
+        let project = project()?;
         let file = path.map(|path| PlanFile::load(&project, path)).transpose()?;
         Ok((project, file))
     }
@@ -144,7 +161,9 @@ impl Session {
         } else {
             ui::print(&ui::report::render(report))
         }
-        if report.interrupted { Exit::Interrupted } else { Exit::of(report.tasks().all(|task| good(task.state))) }
+        let is_good =
+            report.tasks().all(|task| good(task.state)) && report.plans.iter().all(|plan| plan.trouble.is_none());
+        if report.interrupted { Exit::Interrupted } else { Exit::of(is_good) }
     }
 }
 

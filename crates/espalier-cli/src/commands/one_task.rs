@@ -1,9 +1,7 @@
 //! `do`, which is a keyword in Rust.
 
-use std::path::Path;
-
 use espalier_core::progress::State;
-use espalier_engine::{PlanFile, Project, Result};
+use espalier_engine::{PlanFile, Result};
 use serde_json::json;
 
 use super::run::run_plan;
@@ -34,7 +32,7 @@ pub struct Args {
 }
 
 pub fn run(session: &Session, args: Args) -> Result<Exit> {
-    let project = Project::open(Path::new("."))?;
+    let project = super::project()?;
     let id = args.id.unwrap_or_else(|| id_from(&args.prompt));
     let agent = Some(&args.agent).filter(|agents| !agents.is_empty());
     let mut task =

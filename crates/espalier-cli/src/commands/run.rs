@@ -1,4 +1,4 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use espalier_core::plan::schema::MOST_JOBS;
 use espalier_core::progress::State;
@@ -15,18 +15,30 @@ pub struct Args {
     /// Run only these tasks, and what they need
     #[arg(value_name = "TASK")]
     tasks: Vec<String>,
-    /// How many tasks run at once [default: the plan's `jobs`, or 4]
-    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MOST_JOBS.into()))]
-    jobs: Option<u32>,
+    #[command(flatten)]
+    jobs: Jobs,
     /// Land what passes on the current branch
     #[arg(long)]
     land: bool,
 }
 
+#[derive(clap::Args)]
+pub struct Jobs {
+    /// How many tasks run at once [default: the file's `jobs`, or 4]
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MOST_JOBS.into()))]
+    jobs: Option<u32>,
+}
+
+impl Jobs {
+    pub fn get(&self) -> Option<usize> {
+        self.jobs.map(|jobs| jobs as usize)
+    }
+}
+
 pub fn run(session: &Session, args: Args) -> Result<Exit> {
-    let project = Project::open(Path::new("."))?;
+    let project = super::project()?;
     let file = PlanFile::load(&project, &args.plan)?;
-    let report = run_plan(&project, &file, args.tasks, args.jobs, args.land)?;
+    let report = run_plan(&project, &file, args.tasks, args.jobs.get(), args.land)?;
     Ok(session.conclude(&report, if args.land { is_landed } else { State::is_done }))
 }
 
@@ -34,10 +46,10 @@ pub fn run_plan(
     project: &Project,
     file: &PlanFile,
     tasks: Vec<String>,
-    jobs: Option<u32>,
+    jobs: Option<usize>,
     land: bool,
 ) -> Result<Report> {
-    let options = RunOptions { tasks, jobs: jobs.map(|jobs| jobs as usize), interrupt: signals::interrupt() };
+    let options = RunOptions { tasks, jobs, interrupt: signals::interrupt() };
     let mut display = Display::new();
     let report = espalier_engine::run(project, file, &options, &mut |event| display.show(event))?;
     if !land || report.interrupted {
@@ -45,6 +57,6 @@ pub fn run_plan(
     }
     // The user may have switched branches during the run.
     let onto = report.plans.first().map(|plan| plan.target.clone()).filter(|target| target != "HEAD");
-    let options = LandOptions { onto, tasks: options.tasks, interrupt: options.interrupt };
+    let options = LandOptions { onto, tasks: options.tasks, as_pull_request: false, interrupt: options.interrupt };
     espalier_engine::land(project, Some(file), &options, &mut |event| display.show(event))
 }

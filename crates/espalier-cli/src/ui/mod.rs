@@ -68,7 +68,7 @@ fn hanging(text: &str, width: usize) -> String {
 
 /// Labelled values, aligned. Empty values are left out.
 pub fn rows(rows: &[(&str, String)], indent: usize) -> String {
-    const LABEL: usize = 10;
+    const LABEL: usize = 11;
     let row = |(label, value): &(&str, String)| {
         format!("{:indent$}{}{}\n", "", style(format!("{label:LABEL$}")).dim(), hanging(value, indent + LABEL))
     };

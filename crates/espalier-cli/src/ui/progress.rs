@@ -68,7 +68,16 @@ impl Display {
                     .filter_map(|live| live.task(task))
                     .for_each(|line| line.set_message(format!("{}: {}", printable(task), printable(text))));
             }
-            Kind::Evidence { .. } => {}
+            Kind::Evidence { .. } | Kind::Attempt { .. } => {}
+            Kind::Observed { trouble: Some(trouble), .. } => self.line("warning", &plain.yellow(), trouble),
+            Kind::Observed { items, .. } => self.line("observed", &plain, &count(*items, "item")),
+            Kind::Tool { name, error: Some(why), .. } => {
+                self.line("tool", &plain.yellow(), &format!("{task}: {name}: {why}"))
+            }
+            Kind::Tool { name, repeated, .. } => {
+                let how = if *repeated { ", answered from the record" } else { "" };
+                self.line("tool", &plain, &format!("{task}: {name}{how}"));
+            }
             Kind::Paused { vendor, until, message, .. } => {
                 let time = until.to_zoned_datetime(TimeZone::system()).strftime("%H:%M:%S").to_string();
                 self.line("paused", &plain.yellow(), &format!("{vendor} until {time}. {message}"));
@@ -87,6 +96,9 @@ impl Display {
                 None => self.line("started", &Style::new(), &format!("{id}, attempt {}", entry.attempts + 1)),
             };
         }
+        if entry.state == State::Draining {
+            return self.line("draining", &colour(entry.state), &format!("{id}, which has changed or gone"));
+        }
         let took = self.started.remove(id).map(|start| time.duration_since(start).unsigned_abs());
         if let Some(live) = &mut self.live {
             live.tasks.remove(id).inspect(|line| live.lines.remove(line));
@@ -95,7 +107,12 @@ impl Display {
         let why = headline(entry.message.as_deref().unwrap_or_default(), 200);
         match entry.state {
             State::Verified if took.is_some() => {
-                self.line("verified", &colour(entry.state), &format!("{id} in {}", duration(took.unwrap_or_default())))
+                let url = entry.pull_request.as_ref().map(|url| format!(": {url}")).unwrap_or_default();
+                self.line(
+                    "verified",
+                    &colour(entry.state),
+                    &format!("{id} in {}{url}", duration(took.unwrap_or_default())),
+                )
             }
             State::Ready | State::Waiting if entry.cause == Some(Cause::Work) => {
                 self.line("failed", &Style::new().yellow().bold(), &format!("{id}: {why}"))
@@ -107,7 +124,7 @@ impl Display {
                     &format!("{id} ({}): {why}", blame(entry).unwrap_or_default()),
                 );
             }
-            State::Landed | State::Skipped | State::Cancelled | State::Draining => {
+            State::Landed | State::Skipped | State::Cancelled => {
                 self.line(&entry.state.to_string(), &colour(entry.state), id)
             }
             _ => {}

@@ -39,7 +39,9 @@ pub fn render(details: &Details) -> String {
     ];
     let facts = [
         ("Work", beginning(&details.work, 600)),
-        ("Oracle", details.oracle.as_ref().map(ToString::to_string).unwrap_or_default()),
+        ("Oracle", details.done_when.clone().unwrap_or_default()),
+        ("Wrote with", some_of(&details.tools_called, 20)),
+        ("Proposed", entry.pull_request.clone().unwrap_or_default()),
         ("Misfire", details.misfire.clone().unwrap_or_default()),
         ("Judges", some_of(&details.judges, 20)),
         ("Commit", commit.unwrap_or_default()),

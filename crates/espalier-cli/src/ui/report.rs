@@ -32,11 +32,15 @@ fn plan(plan: &PlanReport) -> String {
         printable(&plan.target),
         if plan.running { ", running" } else { "" }
     );
+    plan.trouble
+        .iter()
+        .for_each(|trouble| _ = writeln!(text, "{} {}", style("    warning").yellow().bold(), hanging(trouble, 12)));
     // Tasks with the same news share an item, so that one outage is one message.
     let mut groups: BTreeMap<_, Vec<&Entry>> = BTreeMap::new();
     let mut first_seen = BTreeMap::new();
     for entry in &plan.tasks {
-        let news = (entry.state, entry.message.as_deref().filter(|_| entry.state != State::Skipped));
+        let news =
+            (entry.state, entry.message.as_deref().filter(|_| entry.state != State::Skipped), &entry.pull_request);
         let order = first_seen.len();
         groups.entry((urgency(entry), *first_seen.entry(news).or_insert(order))).or_default().push(entry);
     }
@@ -73,6 +77,10 @@ fn item(entries: &[&Entry]) -> String {
     let first = entries[0];
     let names = some_of(&entries.iter().map(|entry| &entry.id).collect::<Vec<_>>(), MOST_NAMES);
     let mut text = format!("{} {names}", colour(first.state).apply_to(format!("{:>11}", first.state)));
+    if let ([_], Some(title)) = (entries, &first.title) {
+        _ = write!(text, ": {title}");
+    }
+    first.pull_request.iter().for_each(|url| _ = write!(text, "\n{:INDENT$}{}", "", printable(url)));
     if let Some(blame) = blame(first).filter(|_| first.state.is_failed() && first.state != State::Cancelled) {
         let attempts = Some(first.attempts)
             .filter(|spent| *spent > 0 && entries.len() == 1)

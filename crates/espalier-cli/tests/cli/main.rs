@@ -14,3 +14,4 @@ mod stopping;
 mod submodules;
 mod support;
 mod surroundings;
+mod watch;

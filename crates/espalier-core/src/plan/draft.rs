@@ -7,7 +7,7 @@ use super::values::{Placed, Reader};
 use super::yaml::{Node, Pair, Value};
 use super::{AgentSpec, BUILT_IN_AGENTS, schema};
 use crate::globs::Globs;
-use crate::task::{AgentChoice, Audit, Holdout, Measure, Oracle, Policy, Sandbox, Task, Work};
+use crate::task::{AgentChoice, Audit, Holdout, ItemOracle, Measure, Oracle, Policy, Sandbox, Task, Work};
 use crate::text::nearest;
 
 /// A task whose references to other tasks are not yet checked.
@@ -30,18 +30,21 @@ impl Draft {
 
     /// Lays the keys of `node` over this draft.
     pub fn overlay(&mut self, reader: &mut Reader, agents: &Agents, node: &Node, what: &str) {
-        let Some(keys) = reader.keys(node, what, schema::task_keys()) else { return };
-        if let (Some(prompt), Some(run)) = (keys.get("prompt"), keys.get("run"))
-            && !prompt.is_false()
-            && !run.is_false()
-        {
+        if let Some(keys) = reader.keys(node, what, schema::task_keys()) {
+            self.overlay_pairs(reader, agents, keys.pairs().collect(), what);
+        }
+    }
+
+    pub fn overlay_pairs(&mut self, reader: &mut Reader, agents: &Agents, pairs: Vec<&Pair>, what: &str) {
+        let set = |key: &str| pairs.iter().find(|pair| pair.key == key && !pair.value.is_false());
+        if let (Some(_), Some(run)) = (set("prompt"), set("run")) {
             reader.fault::<()>(
                 run.place,
                 format!("{what} has both `prompt` and `run`"),
                 "keep one, or split the task in two",
             );
         }
-        for pair in keys.pairs() {
+        for pair in pairs {
             if pair.value.is_false() {
                 self.places.remove(&*pair.key);
                 self.switch_off(&pair.key);
@@ -60,7 +63,10 @@ impl Draft {
             "run" => *work = Work::Run(reader.command(value, key).unwrap_or_default()),
             "needs" => self.needs = reader.list(value, key),
             "replaces" => self.replaces = reader.list(value, key),
-            "oracle" => gates.oracle = oracle(reader, value),
+            "oracle" if is_about_an_item(value) => {
+                (gates.oracle, gates.item_oracle) = (None, item_oracle(reader, value))
+            }
+            "oracle" => (gates.oracle, gates.item_oracle) = (oracle(reader, value), None),
             "smoke" => gates.smoke = reader.command(value, key),
             "junit" => {
                 gates.junit = Globs::new(reader.list(value, key).iter().filter_map(|path| reader.inner_path(path)))
@@ -109,7 +115,7 @@ impl Draft {
             "run" if matches!(work, Work::Run(_)) => *work = Work::Join,
             "needs" => self.needs.clear(),
             "replaces" => self.replaces.clear(),
-            "oracle" => gates.oracle = None,
+            "oracle" => (gates.oracle, gates.item_oracle) = (None, None),
             "smoke" => {
                 gates.smoke = None;
                 gates.junit = Globs::default();
@@ -138,16 +144,18 @@ impl Draft {
     }
 
     /// Settles what depends on several keys at once.
-    pub fn finish(&mut self, reader: &mut Reader, agents: &Agents) {
-        let id = self.task.id.clone();
+    pub fn finish(&mut self, reader: &mut Reader, agents: &Agents, what: &str) {
         let is_join = self.task.work == Work::Join;
         if is_join && self.needs.is_empty() {
-            let fix = "give it a `prompt`, a `run` command, or `needs` to join";
-            reader.fault::<()>(self.place, format!("task `{id}` has nothing to do"), fix);
+            let fix = match self.task.id.is_empty() {
+                true => "write the prompt below the front matter",
+                false => "give it a `prompt`, a `run` command, or `needs` to join",
+            };
+            reader.fault::<()>(self.place, format!("{what} has nothing to do"), fix);
         }
         if !is_join && self.place_of("oracle").is_none() {
             let fix = "add `oracle:` with a command that fails now and passes when the task is done";
-            reader.fault::<()>(self.place, format!("task `{id}` has no oracle"), fix);
+            reader.fault::<()>(self.place, format!("{what} has no oracle"), fix);
         }
         if let (Some(place), None) = (self.place_of("junit"), self.place_of("smoke"))
             && !self.task.gates.junit.is_empty()
@@ -173,6 +181,19 @@ impl Draft {
             let message = format!("`{}` cannot audit `{twin}`: both are of the vendor {}", audit.agent, twin.vendor);
             reader.fault::<()>(place, message, "choose an auditor of another vendor, or write `audit: false`");
         }
+    }
+}
+
+fn is_about_an_item(oracle: &Node) -> bool {
+    matches!(&*oracle.value, Value::Map(pairs) if pairs.iter().any(|pair| pair.key == "tool" || pair.key == "gone"))
+}
+
+fn item_oracle(reader: &mut Reader, node: &Node) -> Option<ItemOracle> {
+    let keys = reader.keys(node, "this `oracle`", &["tool", "gone"])?;
+    match (keys.get("tool"), keys.get("gone")) {
+        (Some(name), None) => reader.text(name, "tool").map(ItemOracle::Tool),
+        (None, Some(gone)) if gone.is_true() => Some(ItemOracle::Gone),
+        _ => reader.fault(node.place, "a task has one oracle, of one kind", "write `{tool: NAME}` or `{gone: true}`"),
     }
 }
 

@@ -53,7 +53,7 @@ pub fn link(mut drafts: Vec<Draft>, faults: &mut Faults) -> Vec<Task> {
 }
 
 /// Leaves out the tasks that are in a cycle or below one.
-fn sorted(needs: &[Vec<usize>]) -> Vec<usize> {
+pub fn sorted(needs: &[Vec<usize>]) -> Vec<usize> {
     let mut dependents = vec![Vec::new(); needs.len()];
     for (at, its_needs) in needs.iter().enumerate() {
         its_needs.iter().for_each(|need| dependents[*need].push(at));

@@ -2,7 +2,8 @@
 
 mod draft;
 mod fault;
-mod graph;
+mod front;
+pub(crate) mod graph;
 pub mod schema;
 mod values;
 mod yaml;
@@ -22,6 +23,7 @@ use crate::names::{LONGEST_ID, is_usable_id};
 use crate::task::Task;
 use crate::usage::Budget;
 use crate::version::Identity;
+use crate::workflow::{Binding, Workflow};
 
 pub const LARGEST_FILE: u64 = 64 << 20;
 pub const MOST_TASKS: usize = 100_000;
@@ -39,6 +41,23 @@ pub struct Plan {
     pub jobs: Option<usize>,
     pub budget: Option<Budget>,
     pub notify: Option<String>,
+    pub forge: Option<Binding>,
+    /// If present, the tasks come from its source.
+    pub workflow: Option<Workflow>,
+}
+
+impl Plan {
+    /// Its tasks, and the one that a workflow's tasks are made from.
+    pub fn patterns(&self) -> impl Iterator<Item = &Task> {
+        self.workflow.iter().map(|workflow| &workflow.task).chain(self.tasks.iter().map(|task| &**task))
+    }
+
+    /// This plan as it may be stored. A workflow's items are stored one by one.
+    pub fn without_secrets(&self) -> Self {
+        let tasks = self.tasks.iter().filter(|_| self.workflow.is_none()).map(|task| Arc::new(task.without_secrets()));
+        let workflow = self.workflow.clone().map(|it| Workflow { task: it.task.without_secrets(), ..it });
+        Self { tasks: tasks.collect(), workflow, ..self.clone() }
+    }
 }
 
 /// An agent that the user defines.
@@ -60,19 +79,42 @@ impl File {
     fn body(&self) -> &str {
         self.text.trim_start_matches('\u{feff}')
     }
+
+    fn is_workflow(&self) -> bool {
+        match Path::new(&self.name.to_lowercase()).extension().and_then(|extension| extension.to_str()) {
+            Some("md" | "markdown") => true,
+            Some("yaml" | "yml" | "json") => false,
+            _ => front::split(self.body()).is_some(),
+        }
+    }
 }
 
 /// A holdout folder's real path and digest, or a fault and its fix.
 pub type Inspection = Result<(PathBuf, String), (String, String)>;
 
-/// What reading a plan needs to know of the machine.
-pub struct Host {
-    pub home: Option<PathBuf>,
-    pub default_agent: String,
-    pub inspect_holdout: Box<dyn Fn(&Path) -> Inspection>,
+/// What a source gives a workflow.
+#[derive(Default)]
+pub struct Offer {
+    pub tools: Vec<String>,
+    pub secret_variables: Vec<String>,
 }
 
-/// Reads `plan` over the repository's `settings`.
+/// A check that only the engine can make. An error says what is wrong, then `; ` and the fix.
+pub type Inspect<'a, Subject, Finding = ()> = Box<dyn Fn(&Subject) -> Result<Finding, String> + 'a>;
+
+/// What reading a plan needs to know of the machine.
+pub struct Host<'a> {
+    pub home: Option<PathBuf>,
+    pub default_agent: String,
+    /// What `source` and `forge` may name.
+    pub services: Vec<String>,
+    pub inspect_holdout: Box<dyn Fn(&Path) -> Inspection + 'a>,
+    pub inspect_source: Inspect<'a, Binding, Offer>,
+    pub inspect_forge: Inspect<'a, Binding>,
+    pub inspect_schema: Inspect<'a, serde_json::Value>,
+}
+
+/// Reads `plan`, which may be a workflow, over the repository's `settings`.
 pub fn read(plan: &File, settings: Option<&File>, host: &Host) -> Result<Plan, Vec<Fault>> {
     read_files(Some(plan), settings, host)
 }
@@ -85,12 +127,23 @@ pub fn read_settings(settings: &File, host: &Host) -> Result<Plan, Vec<Fault>> {
 fn read_files(plan_file: Option<&File>, settings: Option<&File>, host: &Host) -> Result<Plan, Vec<Fault>> {
     let files: Vec<&File> = settings.into_iter().chain(plan_file).collect();
     let plan_at = plan_file.map(|_| files.len() - 1);
+    let workflow_at = plan_at.filter(|at| files[*at].is_workflow());
     let mut reader = Reader { faults: Faults::default(), files: &files, host };
-    let roots: Vec<_> =
-        files.iter().enumerate().map(|(at, file)| yaml::parse(at, file.body(), &mut reader.faults)).collect();
+    let mut parse = |(at, file): (usize, &&File)| match front::split(file.body()) {
+        _ if Some(at) != workflow_at => yaml::parse(at, file.body(), &mut reader.faults),
+        Some((front, _)) if front.trim() != "---" => yaml::parse(at, front, &mut reader.faults),
+        _ => {
+            let fix = "start the file with a `---` line, its `source` and `oracle`, and another `---` line";
+            reader.fault(Place::start_of(at), "the workflow has no front matter", fix)
+        }
+    };
+    let roots: Vec<_> = files.iter().enumerate().map(&mut parse).collect();
     let mut layers = Vec::new();
     for (at, root) in roots.iter().enumerate() {
         match root {
+            Some(root) if Some(at) == workflow_at => {
+                layers.extend(reader.keys(root, "the workflow", &schema::workflow_keys()))
+            }
             Some(root) if Some(at) == plan_at => layers.extend(reader.keys(root, "the plan", &schema::plan_keys())),
             Some(root) => layers.extend(reader.keys(root, "espalier.yaml", &schema::settings_keys())),
             None => {}
@@ -105,6 +158,16 @@ fn read_files(plan_file: Option<&File>, settings: Option<&File>, host: &Host) ->
             true => defaults = Draft::default(),
             false => defaults.overlay(&mut reader, &plan.agents, node, "`defaults`"),
         }
+    }
+    if let Some(at) = workflow_at {
+        match (&roots[at], layers.last()) {
+            (Some(root), Some(keys)) if matches!(&*root.value, yaml::Value::Map(_)) => {
+                plan.workflow = Some(front::read(&mut reader, keys, root, defaults, &plan));
+            }
+            _ if !reader.faults.is_empty() => {}
+            _ => _ = reader.fault::<()>(Place::start_of(at), "the front matter is empty", "add `source` and `oracle`"),
+        }
+        return if reader.faults.is_empty() { Ok(plan) } else { Err(reader.faults.locate(&files)) };
     }
     let drafts = match (layers.last().and_then(|layer| layer.get("tasks")), plan_at) {
         (Some(tasks), _) => read_tasks(&mut reader, &plan, &defaults, tasks).unwrap_or_default(),
@@ -130,6 +193,12 @@ fn read_top_level(reader: &mut Reader, layer: &Keys, plan: &mut Plan) {
             }
             "budget" => plan.budget = value.and_then(|value| reader.budget(value, Budget::RUN)),
             "notify" => plan.notify = value.and_then(|value| reader.command(value, key)),
+            "forge" => {
+                plan.forge = value.and_then(|value| front::binding(reader, value, key));
+                if let Some(Err(refusal)) = plan.forge.as_ref().map(&reader.host.inspect_forge) {
+                    reader.refusal::<()>(pair.value.place, &refusal);
+                }
+            }
             "agents" => {
                 for agent in value.and_then(|value| reader.map(value, "`agents`")).unwrap_or_default() {
                     if agent.key.contains(':') {
@@ -189,7 +258,10 @@ fn read_tasks(reader: &mut Reader, plan: &Plan, defaults: &Draft, node: &Node) -
         if !pair.value.is_null() {
             draft.overlay(reader, &plan.agents, &pair.value, &format!("task `{id}`"));
         }
-        draft.finish(reader, &plan.agents);
+        draft.finish(reader, &plan.agents, &format!("task `{id}`"));
+        if let Some(place) = draft.place_of("oracle").filter(|_| draft.task.gates.item_oracle.is_some()) {
+            reader.fault::<()>(place, "`tool` and `gone` oracles are for workflows", "use a command as the oracle");
+        }
         draft
     };
     Some(pairs.iter().map(read).collect())

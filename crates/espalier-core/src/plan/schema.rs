@@ -19,6 +19,9 @@ enum Shape {
     Task,
     Tasks,
     Agents,
+    Service,
+    Tools,
+    Words(&'static [&'static str]),
 }
 
 type Key = (&'static str, Shape, &'static str);
@@ -58,12 +61,21 @@ const PLAN_ONLY: &[Key] = &[
     ("tasks", Shape::Tasks, "The tasks, by id."),
 ];
 
+const WORKFLOW_ONLY: &[Key] = &[
+    ("source", Shape::Service, "Where the items come from."),
+    ("poll", Shape::Time, "How often the source is asked."),
+    ("publish", Shape::Words(&["branch", "land", "pr", "none"]), "What becomes of verified work."),
+    ("tools", Shape::Tools, "What the agent may ask Espalier to do for its item."),
+    ("runs", Shape::Whole(10_000), "How many versions of one item may start in a day."),
+];
+
 const SHARED: &[Key] = &[
     ("defaults", Shape::Task, "Task keys that every task inherits."),
     ("agents", Shape::Agents, "Agents beyond the built-in ones, by name."),
     ("jobs", Shape::Whole(MOST_JOBS), "How many tasks run at once."),
-    ("budget", Shape::Budget, "US dollars for one run."),
+    ("budget", Shape::Budget, "US dollars for one run, or for a day of `watch`."),
     ("notify", Shape::Text, "A command that gets each finished task's entry on standard input."),
+    ("forge", Shape::Service, "Where pull requests are opened."),
     ("$schema", Shape::Text, "Where an editor finds this schema."),
 ];
 
@@ -74,6 +86,10 @@ pub(super) fn task_keys() -> &'static [&'static str] {
 
 pub(super) fn plan_keys() -> Vec<&'static str> {
     names(&[PLAN_ONLY, SHARED])
+}
+
+pub(super) fn workflow_keys() -> Vec<&'static str> {
+    names(&[WORKFLOW_ONLY, TASK, SHARED])
 }
 
 pub(super) fn settings_keys() -> Vec<&'static str> {
@@ -92,6 +108,11 @@ pub fn plan() -> Value {
 /// The JSON Schema of `espalier.yaml`.
 pub fn settings() -> Value {
     document("espalier.yaml", &[SHARED], &[])
+}
+
+/// The JSON Schema of a workflow's front matter.
+pub fn workflow() -> Value {
+    document("Espalier workflow", &[WORKFLOW_ONLY, TASK, SHARED], &["source"])
 }
 
 fn document(title: &str, tables: &[&[Key]], required: &[&str]) -> Value {
@@ -131,6 +152,8 @@ impl Shape {
             Self::Oracle => json!({"anyOf": [
                 text,
                 object(json!({"keeps": text}), &["keeps"]),
+                object(json!({"tool": text}), &["tool"]),
+                object(json!({"gone": {"const": true}}), &["gone"]),
                 object(json!({"new_tests": text}), &["new_tests"]),
                 object(json!({"measure": text, "min": {"type": "number"}, "max": {"type": "number"}, "conditions": text}), &["measure"]),
             ]}),
@@ -138,6 +161,14 @@ impl Shape {
             Self::Holdout => object(json!({"dir": text, "run": text}), &["dir", "run"]),
             Self::Env => json!({"anyOf": [texts, map_of(text)]}),
             Self::Sandbox => json!({"anyOf": [{"const": true}, object(json!({"write": texts}), &[])]}),
+            Self::Service => json!({"type": "object", "minProperties": 1, "maxProperties": 1}),
+            Self::Tools => {
+                let effect = Self::Words(&["write", "once", "read"]).schema();
+                let keys =
+                    json!({"description": text, "command": text, "schema": {"type": "object"}, "effect": effect});
+                json!({"anyOf": [texts, map_of(json!({"anyOf": [{"type": "boolean"}, object(keys, &["command"])]}))]})
+            }
+            Self::Words(words) => json!({"enum": words}),
             Self::Task => task,
             Self::Tasks => map_of(task),
             Self::Agents => map_of(object(json!({"vendor": text, "command": text}), &["vendor", "command"])),

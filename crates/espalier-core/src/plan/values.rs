@@ -17,7 +17,7 @@ const LONGEST_TIME: Duration = Duration::from_hours(24 * 30);
 pub struct Reader<'a> {
     pub faults: Faults,
     pub files: &'a [&'a File],
-    pub host: &'a Host,
+    pub host: &'a Host<'a>,
 }
 
 /// A name, and where it was written.
@@ -43,6 +43,20 @@ impl<'n> Keys<'n> {
 impl Reader<'_> {
     pub fn fault<T>(&mut self, place: Place, message: impl Into<String>, fix: impl Into<String>) -> Option<T> {
         self.faults.add(place, message, fix)
+    }
+
+    /// A fault that someone else found, given as "why; what to do".
+    pub fn refusal<T>(&mut self, place: Place, refusal: &str) -> Option<T> {
+        let (why, fix) = refusal.rsplit_once("; ").unwrap_or((refusal, "correct it"));
+        self.fault(place, why, fix)
+    }
+
+    pub fn word<T: Copy + ToString>(&mut self, node: &Node, key: &str, words: &[T]) -> Option<T> {
+        let text = self.text(node, key)?;
+        words.iter().copied().find(|word| word.to_string() == text).or_else(|| {
+            let words: Vec<_> = words.iter().map(T::to_string).collect();
+            self.fault(node.place, format!("`{key}` cannot be `{text}`"), format!("use one of: {}", words.join(", ")))
+        })
     }
 
     pub fn map<'n>(&mut self, node: &'n Node, what: &str) -> Option<&'n [Pair]> {

@@ -52,6 +52,20 @@ impl Node {
     pub fn is_true(&self) -> bool {
         matches!(self.unquoted(), Some("true" | "True" | "TRUE"))
     }
+
+    /// A number stays text unless JSON would write it the same way, so `1.10` and `007` survive.
+    pub fn to_json(&self) -> serde_json::Value {
+        match &*self.value {
+            _ if self.is_null() => serde_json::Value::Null,
+            _ if self.is_true() || self.is_false() => self.is_true().into(),
+            Value::Scalar { text, quoted } => match text.parse::<serde_json::Number>() {
+                Ok(number) if !quoted && number.to_string() == *text => number.into(),
+                _ => text.as_str().into(),
+            },
+            Value::List(items) => items.iter().map(Self::to_json).collect(),
+            Value::Map(pairs) => pairs.iter().map(|pair| (pair.key.clone(), pair.value.to_json())).collect(),
+        }
+    }
 }
 
 /// How much there is of a value once its aliases are written out.

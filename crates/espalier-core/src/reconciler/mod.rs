@@ -1,5 +1,6 @@
 //! The one scheduler. Given an input and the time, it answers with actions, and does nothing itself.
 
+mod messages;
 mod node;
 mod providers;
 mod queue;
@@ -9,111 +10,15 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
+pub use self::messages::{Action, Input, Job, Listed, Order};
 use self::node::Node;
 use self::providers::Providers;
 use self::queue::{Claims, Queue};
-use crate::outcome::{Cause, Conversation, Failure, Outage, Outcome, Reason, Verdict};
+use crate::outcome::{Cause, Conversation, Failure, Outcome, Reason, Verdict};
 use crate::progress::{Progress, State};
 use crate::task::Task;
 use crate::usage::{Budget, Usage};
-
-/// One task of an observation.
-#[derive(Clone, Debug)]
-pub struct Item {
-    pub task: Arc<Task>,
-    /// What is on record for this version. It counts only if the version is new to the reconciler.
-    pub progress: Progress,
-    /// Whether it may be started.
-    pub wanted: bool,
-}
-
-#[derive(Clone, Debug)]
-pub enum Input {
-    /// Every task that exists now, each after its needs. A failed observation is no input at all.
-    Observed(Vec<Item>),
-    /// A builder has a conversation that could be resumed.
-    Conversing {
-        id: String,
-        conversation: Conversation,
-    },
-    Finished {
-        id: String,
-        outcome: Outcome,
-    },
-    Ordered(Order),
-}
-
-/// What an operator can ask for.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "order", rename_all = "snake_case")]
-pub enum Order {
-    Retry {
-        id: String,
-        note: Option<String>,
-        allow: Vec<String>,
-        from: Option<String>,
-    },
-    Skip {
-        id: String,
-    },
-    Cancel {
-        id: String,
-    },
-    /// Start nothing more. With `now`, also seal and end what is running.
-    Stop {
-        now: bool,
-    },
-}
-
-impl Order {
-    pub fn task(&self) -> Option<&str> {
-        match self {
-            Self::Retry { id, .. } | Self::Skip { id } | Self::Cancel { id } => Some(id),
-            Self::Stop { .. } => None,
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Action {
-    Start(Box<Job>),
-    /// Let the attempt finish its turn, but publish nothing.
-    Drain {
-        id: String,
-    },
-    /// Seal the attempt's work and end it.
-    Abort {
-        id: String,
-    },
-    Record {
-        task: Arc<Task>,
-        progress: Box<Progress>,
-    },
-    Pause {
-        vendor: String,
-        until: Timestamp,
-        outage: Outage,
-    },
-    /// An operator has cut a pause short.
-    Resume {
-        vendor: String,
-    },
-    /// The order that was just given cannot be carried out.
-    Refuse {
-        why: String,
-    },
-}
-
-/// One climb of the ladder.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Job {
-    pub task: Arc<Task>,
-    pub progress: Progress,
-    /// What its agents may spend, or why they may spend nothing.
-    pub budget: Result<Budget, Failure>,
-}
 
 struct Running {
     task: Arc<Task>,
@@ -163,7 +68,9 @@ impl Reconciler {
             match input {
                 Input::Observed(items) => self.observe(items),
                 Input::Conversing { id, conversation } => self.remember(&id, conversation),
-                Input::Finished { id, outcome } => self.finish(&id, outcome, now),
+                Input::Finished { id, outcome } => self.finish(&id, *outcome, now),
+                Input::Limited { jobs, budget } => (self.jobs, self.budget) = (jobs.max(1), budget),
+                Input::Renewed { spent } => self.renew(spent),
                 Input::Ordered(order) => {
                     let refusal = self.obey(order).err();
                     self.actions.extend(refusal.map(|why| Action::Refuse { why }));
@@ -184,50 +91,90 @@ impl Reconciler {
         self.providers.next_resumption(now)
     }
 
-    pub fn progress(&self, id: &str) -> Option<&Progress> {
-        self.index.get(id).map(|at| &self.nodes[*at].progress)
+    /// Whether it has been told to stop, and nothing is left running.
+    pub fn has_stopped(&self) -> bool {
+        self.stopping && self.running.is_empty()
     }
 
-    fn observe(&mut self, items: Vec<Item>) {
-        let mut known: HashMap<_, _> = self.nodes.drain(..).map(|node| (node.task.id.clone(), node)).collect();
-        self.index = items.iter().enumerate().map(|(at, item)| (item.task.id.clone(), at)).collect();
-        self.queue = Queue::default();
-        let mut is_new = Vec::with_capacity(items.len());
-        for (at, Item { task, mut progress, wanted }) in items.into_iter().enumerate() {
-            let same = known.remove(&task.id).filter(|node| node.task.version() == task.version());
-            is_new.push(same.is_none());
-            let (progress, waits_for) = same.map(|node| (node.progress, node.waits_for)).unwrap_or_else(|| {
-                progress.resume(&task);
-                (progress, None)
-            });
-            self.nodes.push(Node {
-                task,
-                progress,
-                wanted,
-                rank: (Reverse(1), at),
-                unmet: 0,
-                dependents: Vec::new(),
-                waits_for,
-            });
+    /// Whether this version of the task is in the last observation.
+    pub fn knows(&self, task: &Task) -> bool {
+        self.index.get(&task.id).is_some_and(|at| self.nodes[*at].task.version() == task.version())
+    }
+
+    fn observe(&mut self, listed: Vec<Listed>) {
+        let mut known: Vec<_> = self.nodes.drain(..).map(Some).collect();
+        let mut is_new = Vec::with_capacity(listed.len());
+        for Listed { task, progress, wanted } in listed {
+            let before = self.index.get(&task.id).and_then(|at| known[*at].take());
+            let was = before.as_ref().map(|node| node.progress.identity.clone());
+            is_new.push(was.as_ref() != Some(&task.identity));
+            let mut node = match before {
+                Some(mut same) if same.task.version() == task.version() => {
+                    if same.progress.identity != task.identity && !self.running.contains_key(&task.id) {
+                        same.progress.resume(&task);
+                    }
+                    Node { task, wanted: wanted || same.wanted, ..same }
+                }
+                other => {
+                    let mut progress = progress.map_or_else(|| Progress::new(&task), |progress| *progress);
+                    progress.runs = other.map_or(progress.runs, |node| node.progress.runs);
+                    Node { wanted, ..Node::new(task, progress) }
+                }
+            };
+            node.is_listed = true;
+            self.nodes.push(node);
         }
-        for at in (0..self.nodes.len()).rev() {
-            let (task, Reverse(path)) = (self.nodes[at].task.clone(), self.nodes[at].rank.0);
-            // A need that is no longer reported is met.
-            for need in task.needs.iter().filter_map(|need| self.index.get(need)) {
-                self.nodes[at].unmet += usize::from(!self.nodes[*need].progress.state.is_done());
-                let need = &mut self.nodes[*need];
-                need.dependents.push(at);
-                need.rank.0 = need.rank.0.min(Reverse(path + 1));
-            }
-        }
+        let vanished = known.into_iter().flatten().filter(|node| self.running.contains_key(&node.task.id));
+        self.nodes.extend(vanished.map(|node| Node { wanted: false, is_listed: false, ..node }));
+        self.link();
         for (id, running) in &mut self.running {
-            if self.index.get(id).is_none_or(|at| is_new[*at]) && !std::mem::replace(&mut running.stale, true) {
+            let node = &self.nodes[self.index[id]];
+            let is_stale = !node.is_listed || node.task.version() != running.task.version();
+            if is_stale && !running.stale {
                 self.actions.push(Action::Drain { id: id.clone() });
             }
+            running.stale = is_stale;
         }
-        for (at, is_new) in is_new.into_iter().enumerate() {
-            if self.place(at) || is_new {
+        for at in 0..self.nodes.len() {
+            if self.place(at) || is_new.get(at) == Some(&true) {
                 self.record(at);
+            }
+        }
+    }
+
+    fn link(&mut self) {
+        self.queue = Queue::default();
+        self.index = self.nodes.iter().enumerate().map(|(at, node)| (node.task.id.clone(), at)).collect();
+        self.nodes.iter_mut().enumerate().for_each(|(at, node)| node.unlink(at));
+        for at in (0..self.nodes.len()).rev() {
+            let (task, rank) = (self.nodes[at].task.clone(), self.nodes[at].rank);
+            for &need in task.needs.iter().filter_map(|need| self.index.get(need)) {
+                // A need that is no longer reported is met.
+                if self.nodes[need].is_listed {
+                    self.nodes[at].unmet += usize::from(!self.nodes[need].progress.state.is_done());
+                    let need = &mut self.nodes[need];
+                    need.dependents.push(at);
+                    need.rank.priority = need.rank.priority.min(rank.priority);
+                    need.rank.path = need.rank.path.min(Reverse(rank.path.0 + 1));
+                }
+            }
+        }
+    }
+
+    fn renew(&mut self, spent: Usage) {
+        self.spent = spent;
+        self.providers.relent();
+        for at in 0..self.nodes.len() {
+            let node = &self.nodes[at];
+            let may_be_mended = |failure: &Failure| match failure.reason {
+                Reason::Checkout => true,
+                Reason::Budget => node.allowance(self.budget, spent).is_ok(),
+                // Each try at an audit is paid for.
+                Reason::Audit | Reason::Stalled => false,
+                _ => matches!(failure.cause, Cause::Provider | Cause::System),
+            };
+            if node.progress.state == State::Blocked && node.progress.failure.as_ref().is_some_and(may_be_mended) {
+                self.enter(at, State::Waiting);
             }
         }
     }
@@ -264,7 +211,9 @@ impl Reconciler {
         }
         let Some(&at) = self.index.get(id) else { return };
         let node = &mut self.nodes[at];
-        let state = if running.stale { node.progress.state } else { node.absorb(outcome) };
+        // Only the attempt can tell whether it was in time, as an item may vanish by its own write.
+        let is_superseded = node.task.version() != running.task.version() || node.progress.state.is_settled();
+        let state = if is_superseded { node.progress.state } else { node.absorb(outcome) };
         match running.then.filter(|_| !state.is_proven()) {
             Some(chosen) => self.set_aside(at, chosen),
             None => self.enter(at, state),
@@ -331,8 +280,9 @@ impl Reconciler {
             let Some(at) = self.queue.best(can_meet) else { return };
             let node = &mut self.nodes[at];
             let vendor = node.claims().vendor;
-            if let Some(refusal) = vendor.as_ref().and_then(|vendor| self.providers.refusal(vendor)) {
-                node.progress.failure = Some(refusal.clone());
+            let refusal = vendor.as_ref().and_then(|vendor| self.providers.refusal(vendor)).cloned();
+            if let Some(refusal) = refusal.or_else(|| node.admit(now).err()) {
+                node.progress.failure = Some(refusal);
                 self.enter(at, State::Blocked);
                 continue;
             }
@@ -378,7 +328,7 @@ impl Reconciler {
             _ if node.progress.state.is_settled() => node.progress.state,
             Some(running) if running.stale => State::Draining,
             Some(_) => State::Running,
-            None if node.unmet > 0 => State::Waiting,
+            None if node.unmet > 0 || node.progress.hold(&node.task).is_some() => State::Waiting,
             None => State::Ready,
         };
         match state == State::Ready && node.wanted {

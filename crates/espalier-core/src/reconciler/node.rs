@@ -1,10 +1,13 @@
 //! The rules for one task: what an outcome or a retry does to its attempts and its money.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::queue::{Claims, Rank};
-use crate::outcome::{Cause, Failure, Outcome, Reason, Verdict};
-use crate::progress::{Progress, Proposal, State};
+use crate::outcome::{Cause, Delivery, Failure, Outcome, Reason, Verdict};
+use crate::progress::{Progress, Proposal, Runs, State};
 use crate::task::Task;
 use crate::usage::{Budget, Usage};
 
@@ -12,6 +15,8 @@ pub struct Node {
     pub task: Arc<Task>,
     pub progress: Progress,
     pub wanted: bool,
+    /// False for a task that has vanished, and is kept only until its attempt ends.
+    pub is_listed: bool,
     pub rank: Rank,
     pub unmet: usize,
     pub dependents: Vec<usize>,
@@ -20,6 +25,34 @@ pub struct Node {
 }
 
 impl Node {
+    pub fn new(task: Arc<Task>, mut progress: Progress) -> Self {
+        progress.resume(&task);
+        let rank = Rank { priority: 0, path: Reverse(1), index: 0 };
+        Self { task, progress, wanted: false, is_listed: true, rank, unmet: 0, dependents: Vec::new(), waits_for: None }
+    }
+
+    /// Forgets its links to other tasks, which a new observation makes afresh.
+    pub fn unlink(&mut self, index: usize) {
+        let priority = self.task.item().and_then(|item| item.priority).map_or(i64::MAX, |it| (it * 1e6) as i64);
+        self.rank = Rank { priority, path: Reverse(1), index };
+        self.unmet = 0;
+        self.dependents.clear();
+    }
+
+    /// Counts a run of its item, or says why there can be no more.
+    pub fn admit(&mut self, now: Timestamp) -> Result<(), Failure> {
+        match &self.task.assignment {
+            Some(it) if !self.progress.runs.admit(self.task.version(), it.runs, now) => {
+                let message = format!(
+                    "It kept changing: {} versions of it started within a day.\nSee that its version covers only what is worth running for, or raise `runs`.",
+                    self.progress.runs.starts.len()
+                );
+                Err(Failure::of_plan(Reason::TooManyRuns, message))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn claims(&self) -> Claims {
         let builder = self.task.agent_for(self.progress.attempts + 1).filter(|_| self.progress.proposal.is_none());
         let vendor = self.waits_for.clone().or_else(|| builder.map(|agent| agent.vendor.clone()));
@@ -58,8 +91,10 @@ impl Node {
                     (None, None, None, None);
                 // The receipt holds it from here on.
                 progress.evidence = Vec::new();
-                return State::Verified;
+                progress.delivery = outcome.delivery;
+                return if progress.delivery == Delivery::Landed { State::Landed } else { State::Verified };
             }
+            Verdict::Stale => return State::Waiting,
             Verdict::Unavailable { vendor, outage } => {
                 progress.failure = Some(Failure::new(Cause::Provider, outage.reason, outage.message));
                 self.waits_for = Some(vendor);
@@ -105,7 +140,8 @@ impl Node {
         progress.allow.sort();
         progress.allow.dedup();
         progress.proposal = from.map(Proposal::Commit).or((!allow.is_empty()).then_some(Proposal::LastTree));
+        progress.runs = Runs { released: self.task.version().to_owned(), ..Runs::default() };
         self.waits_for = None;
-        self.wanted = true;
+        self.wanted = self.is_listed;
     }
 }

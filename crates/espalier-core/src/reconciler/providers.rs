@@ -69,6 +69,11 @@ impl Providers {
         self.0.remove(vendor).is_some()
     }
 
+    /// Gives each provider that was given up on one more try.
+    pub fn relent(&mut self) {
+        self.0.retain(|_, trouble| trouble.refusal.is_none());
+    }
+
     pub fn refusal(&self, vendor: &str) -> Option<&Failure> {
         self.0.get(vendor)?.refusal.as_ref()
     }

@@ -10,8 +10,13 @@ pub struct Claims {
     pub locks: Vec<String>,
 }
 
-/// Longest remaining path first, then the source's order.
-pub type Rank = (Reverse<u32>, usize);
+/// The source's priority first, then the longest remaining path, then the source's order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Rank {
+    pub priority: i64,
+    pub path: Reverse<u32>,
+    pub index: usize,
+}
 
 /// Tasks with the same claims share a lane, and only a lane's head is ever looked at, so a
 /// thousand tasks behind one lock cost no more than one.
@@ -46,7 +51,7 @@ impl Queue {
 
     /// The index of the best task whose claims can be met.
     pub fn best(&self, can_meet: impl Fn(&Claims) -> bool) -> Option<usize> {
-        self.heads.iter().find(|(_, lane)| can_meet(&self.lanes[*lane].0)).map(|((_, index), _)| *index)
+        self.heads.iter().find(|(_, lane)| can_meet(&self.lanes[*lane].0)).map(|(rank, _)| rank.index)
     }
 
     fn edit(&mut self, lane: usize, change: impl FnOnce(&mut BTreeSet<Rank>) -> bool) {

@@ -62,34 +62,35 @@ pub struct Receipts {
     refs: BTreeMap<String, Oid>,
 }
 
-/// The name alone tells which tasks a receipt bears on, so most are never read.
-fn name(task: &Task) -> String {
-    format!("{FOLDER}{}.{}.{}", names::key(&task.id), task.identity.intent, task.version())
-}
-
 impl Receipts {
+    /// The name alone tells which tasks a receipt bears on, so most are never read.
+    pub fn name(task: &Task) -> String {
+        format!("{FOLDER}{}.{}.{}", names::key(&task.id), task.identity.intent, task.version())
+    }
+
     pub fn open(repo: &Repo) -> Result<Self> {
         Ok(Self { repo: repo.clone(), refs: repo.refs_in(FOLDER)?.into_iter().collect() })
     }
 
     /// The valid receipts for any version of `task` that has its work and oracle.
     pub fn for_intent(&self, task: &Task) -> Result<Vec<Arc<Proof>>> {
+        if self.refs.is_empty() {
+            return Ok(Vec::new());
+        }
         self.valid(&format!("{FOLDER}{}.{}.", names::key(&task.id), task.identity.intent))
     }
 
-    /// The newest valid receipt for any task called `id`.
-    pub fn newest(&self, id: &str) -> Result<Option<Arc<Proof>>> {
-        Ok(self
-            .valid(&format!("{FOLDER}{}.", names::key(id)))?
-            .into_iter()
-            .max_by_key(|proof| proof.receipt.verified_at))
+    /// The newest valid receipt for any task called `id` that is `wanted`.
+    pub fn newest_where(&self, id: &str, wanted: impl Fn(&Task) -> bool) -> Result<Option<Arc<Proof>>> {
+        let proofs = self.valid(&format!("{FOLDER}{}.", names::key(id)))?;
+        Ok(proofs.into_iter().filter(|proof| wanted(proof.task())).max_by_key(|proof| proof.receipt.verified_at))
     }
 
     fn valid(&self, prefix: &str) -> Result<Vec<Arc<Proof>>> {
         let named = self.refs.range(prefix.to_owned()..).take_while(|(name, _)| name.starts_with(prefix));
         let mut proofs = Vec::new();
         for (found, id) in named {
-            proofs.extend(self.read(*id)?.ok().filter(|proof| name(proof.task()) == *found).map(Arc::new));
+            proofs.extend(self.read(*id)?.ok().filter(|proof| Self::name(proof.task()) == *found).map(Arc::new));
         }
         Ok(proofs)
     }
@@ -118,10 +119,10 @@ impl Receipts {
     /// The one commit point: once this returns, the task is verified, whatever happens next.
     pub fn publish(repo: &Repo, proof: &Proof) -> Result<()> {
         let stored = repo.write_commit(proof.change.to, &[proof.commit], &proof.receipt.to_message(), When::Now)?;
-        Ok(repo.set_ref_durably(&name(proof.task()), stored, Expect::Anything)?)
+        Ok(repo.set_ref_durably(&Self::name(proof.task()), stored, Expect::Anything)?)
     }
 
     pub fn withdraw(repo: &Repo, proof: &Proof) -> Result<()> {
-        Ok(repo.delete_refs(&[&name(proof.task())], Expect::Anything)?)
+        Ok(repo.delete_refs(&[&Self::name(proof.task())], Expect::Anything)?)
     }
 }

@@ -42,6 +42,9 @@ pub struct Kept {
 
 /// The first line of a task's commits.
 pub fn subject(task: &Task) -> String {
+    if let Some(title) = task.item().and_then(|item| item.text("title")) {
+        return headline(title, 72);
+    }
     let what = match &task.work {
         Work::Prompt(prompt) => prompt.trim_start_matches(['#', ' ', '\n']).to_owned(),
         Work::Run(command) => format!("run {}", command.trim_start()),

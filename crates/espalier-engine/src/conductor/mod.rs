@@ -1,38 +1,29 @@
-//! The loop around the reconciler: it carries out actions, and feeds back what came of them.
+//! Starts a conductor for a plan or a workflow, and reports when it ends.
 
 mod notify;
+mod opening;
+mod podium;
 mod recorder;
 
-use std::collections::{HashMap, HashSet};
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Mutex;
-use std::sync::mpsc::{self, Receiver, Sender};
-use std::thread::Scope;
-use std::time::{Duration, Instant};
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, mpsc};
 
 use espalier_core::event::Kind;
-use espalier_core::outcome::{Reason, Verdict};
-use espalier_core::reconciler::{Action, Input, Item, Job, Order, Reconciler};
-use espalier_core::task::Sandbox;
-use espalier_core::text::some_of;
-use espalier_core::usage::Budget;
-use espalier_process::{Cancel, sandbox_on_offer};
-use jiff::Timestamp;
+use espalier_core::reconciler::{Input, Order};
+use espalier_core::workflow::Publish;
+use espalier_process::Cancel;
 
+use self::podium::{Message, Podium};
 pub(crate) use self::recorder::Recorder;
 use crate::archive::Trees;
-use crate::base::Groundwork;
-use crate::ladder::{Ladder, Reins, Voice, recover};
-use crate::ledger::{Ledger, Write};
-use crate::project::Exclusive;
-use crate::shop::Shop;
-use crate::survey::{Standing, survey};
+use crate::forge::mirror_of;
+use crate::ladder::Ladder;
+use crate::ledger::Ledger;
+use crate::live::Feed;
+use crate::operate::refused;
+use crate::project::{Exclusive, short};
+use crate::survey::survey;
 use crate::{Error, PlanFile, PlanReport, Project, Report, Result, Sink};
-
-/// Agents mostly wait for their model, so this does not follow the number of cores.
-const USUAL_JOBS: usize = 4;
-/// How soon an interruption, an order or the end of a pause is noticed.
-const PULSE: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Default)]
 pub struct RunOptions {
@@ -43,270 +34,136 @@ pub struct RunOptions {
     pub interrupt: Cancel,
 }
 
+#[derive(Clone, Default)]
+pub struct WatchOptions {
+    /// Start only what the first observation reports, and end when that is done.
+    pub once: bool,
+    pub jobs: Option<usize>,
+    /// Cancelling this seals all work in progress and ends the watch.
+    pub interrupt: Cancel,
+}
+
 /// Runs the plan on the current branch until nothing can move.
 pub fn run(project: &Project, file: &PlanFile, options: &RunOptions, sink: Sink) -> Result<Report> {
+    if file.plan.workflow.is_some() {
+        return Err(Error::usage(format!("{} is a workflow", file.name), "follow it with `espalier watch`"));
+    }
     if file.plan.tasks.is_empty() {
         return Err(Error::usage(format!("{} holds settings, not tasks", file.name), "name a plan"));
     }
-    let wanted = file.select(&options.tasks)?;
+    let chosen = file.plan.tasks.iter().zip(file.select(&options.tasks)?).filter(|(_, is_chosen)| *is_chosen);
+    let wanted = Wanted::Versions(chosen.map(|(task, _)| task.version().to_owned()).collect());
+    start(project, file, wanted, options.jobs, &options.interrupt, sink)
+}
+
+/// Follows a workflow's source until it is stopped.
+pub fn watch(project: &Project, file: &PlanFile, options: &WatchOptions, sink: Sink) -> Result<Report> {
+    if file.plan.workflow.is_none() {
+        let fix = "run a plan with `espalier run`; a workflow is a Markdown file with front matter";
+        return Err(Error::usage(format!("{} is not a workflow", file.name), fix));
+    }
+    let wanted = if options.once { Wanted::FirstSeen } else { Wanted::Everything };
+    start(project, file, wanted, options.jobs, &options.interrupt, sink)
+}
+
+fn start(
+    project: &Project,
+    file: &PlanFile,
+    wanted: Wanted,
+    jobs: Option<usize>,
+    interrupt: &Cancel,
+    sink: Sink,
+) -> Result<Report> {
     let exclusive = project.lock_plan(&file.key)?.ok_or_else(|| Error::AlreadyRunning { plan: file.name.clone() })?;
-    let brief = Brief { target: project.repo.current_branch()?, wanted, order: None, options: options.clone() };
+    let brief =
+        Brief { target: project.repo.current_branch()?, wanted, order: None, jobs, interrupt: interrupt.clone() };
     conduct(project, file, brief, exclusive, sink)
 }
 
 /// What one conductor is to do.
 pub(crate) struct Brief {
     pub target: String,
-    /// For each task, whether it may start.
-    pub wanted: Vec<bool>,
+    pub wanted: Wanted,
     /// Carried out before anything starts. The report is then about its task alone.
     pub order: Option<Order>,
-    pub options: RunOptions,
+    pub jobs: Option<usize>,
+    pub interrupt: Cancel,
 }
 
-enum Message {
-    Event(Option<String>, Kind),
-    Input(Input),
-    Notified { id: String, mark: String },
+/// Which tasks may start.
+#[derive(PartialEq)]
+pub(crate) enum Wanted {
+    Versions(HashSet<String>),
+    FirstSeen,
+    /// Whatever comes, so the conductor never runs out of work.
+    Everything,
 }
 
-pub(crate) fn conduct(
-    project: &Project,
-    file: &PlanFile,
-    brief: Brief,
-    _exclusive: Exclusive,
-    sink: Sink,
-) -> Result<Report> {
-    let Brief { target, wanted, order, options } = brief;
-    let ledger = Ledger::open(project)?;
-    let (tasks, remembered) = (file.plan.tasks.clone(), ledger.progress(&file.key)?);
-    let mut standings = survey(project, &tasks, &target, remembered.clone())?;
-    standings.iter_mut().for_each(|standing| standing.progress.resume(&standing.task));
-    let is_retried = |id: &str| matches!(&order, Some(Order::Retry { id: retried, .. }) if retried == id);
-    let to_run = standings
-        .iter()
-        .zip(&wanted)
-        .filter(|(it, wanted)| **wanted && !it.progress.state.is_settled() || is_retried(&it.task.id));
-    let to_run: Vec<_> = to_run.map(|(standing, _)| standing).collect();
-    let shop = Shop::new(project, &file.plan, Some(&file.path));
-    let is_judging_only =
-        matches!(&order, Some(Order::Retry { allow, from, .. }) if !allow.is_empty() || from.is_some());
-    find_agents(&shop, &to_run, is_judging_only)?;
-
-    let trees = Trees::open(&project.repo, &file.key)?;
-    let pauses = ledger.pauses(Timestamp::now())?;
-    let jobs = options.jobs.or(file.plan.jobs).unwrap_or(USUAL_JOBS);
-    let mut recorder = Recorder::new(project, file, ledger, remembered, sink)?;
-    recorder.ledger.queue(Write::plan(file, &target));
-    recorder.ledger.queue(Write::DropOrders { plan: file.key.clone() });
-    let selected = wanted.iter().filter(|wanted| **wanted).count().max(to_run.len());
-    recorder.emit(None, Kind::RunStarted { tasks: selected, settled: selected - to_run.len(), jobs });
-    recover(project, &file.key, &trees)?.into_iter().for_each(|message| recorder.emit(None, Kind::Notice { message }));
-    if sandbox_on_offer().is_none() && to_run.iter().any(|it| it.task.surroundings.sandbox != Sandbox::Off) {
-        let message = "This system offers no sandbox (it takes Linux 5.19 or later, with Landlock), so work can write outside its workspace. Receipts will say so.";
-        recorder.emit(None, Kind::Warning { message: message.to_owned() });
-    }
-    for (vendor, until) in pauses.iter().filter(|(vendor, _)| {
-        to_run.iter().any(|it| it.task.agents().any(|agent| agent.vendor == *vendor) && !is_retried(&it.task.id))
-    }) {
-        let message = "An earlier run met its limit; `espalier retry TASK` tries it at once.".to_owned();
-        recorder
-            .emit(None, Kind::Paused { vendor: vendor.clone(), until: *until, reason: Reason::Unavailable, message });
-    }
-
-    let has_work = !to_run.is_empty();
-    let ladder =
-        Ladder { shop, file, target: target.clone(), trees, groundwork: Mutex::new(Groundwork::new(&standings)) };
-    let items = standings
-        .into_iter()
-        .zip(&wanted)
-        .map(|(it, wanted)| Item { task: it.task, progress: it.progress, wanted: *wanted })
-        .collect();
-    let reconciler = Reconciler::new(jobs, file.plan.budget.unwrap_or(Budget::RUN), &pauses);
-    let (outbox, inbox) = mpsc::channel();
-    let mut conductor = Conductor {
-        ladder: &ladder,
-        reconciler,
-        recorder,
-        reins: HashMap::new(),
-        outbox,
-        interrupt: options.interrupt,
-        interrupted: false,
+pub(crate) fn conduct(project: &Project, file: &PlanFile, brief: Brief, _: Exclusive, sink: Sink) -> Result<Report> {
+    let workflow = file.plan.workflow.as_ref();
+    let target = match workflow.map(|workflow| workflow.publish) {
+        Some(Publish::Pr) => mirror_of(short(&brief.target)),
+        _ => format!("{}{}", if brief.target == "HEAD" { "" } else { "refs/heads/" }, short(&brief.target)),
     };
+    let (file, order) = (Arc::new(file.clone()), brief.order.clone());
+    let (outbox, inbox) = mpsc::channel();
+    let (news, hang_up) = (outbox.clone(), Cancel::default());
+    let tell = move |it| _ = news.send(Message::News(it));
+    let feed = workflow.map(|_| Feed::new(project, &file, &target, &hang_up, tell)).transpose()?;
+    let (trees, groundwork) = (Trees::open(&project.repo, &file.key)?, Mutex::default());
+    let ladder = Ladder::new(project, file.clone(), &target, &trees, &groundwork, feed.as_ref());
+    let mut podium = Podium::new(ladder, brief, outbox.clone(), hang_up.clone(), sink)?;
+    let listed = podium.list(if feed.is_some() { &[] } else { &file.plan.tasks })?;
+    let has_work = podium.open(&listed, order.as_ref())?;
+
     let refusal = std::thread::scope(|scope| {
         if has_work {
-            let outbox = conductor.outbox.clone();
-            scope.spawn(move || {
-                uncommitted(project, file)
-                    .map(|message| _ = outbox.send(Message::Event(None, Kind::Notice { message })))
-            });
+            let (outbox, file) = (outbox.clone(), &file);
+            let notice = move |message| _ = outbox.send(Message::Event(None, Kind::Notice { message }));
+            scope.spawn(move || opening::uncommitted(project, file).map(notice));
         }
-        let notifier = notify::start(
-            scope,
-            project,
-            file.plan.notify.as_deref(),
-            conductor.outbox.clone(),
-            conductor.interrupt.clone(),
-        );
-        conductor.recorder.notify_through(notifier);
-        let refusal = conductor
-            .step(scope, [Input::Observed(items)].into_iter().chain(order.clone().map(Input::Ordered)).collect());
-        conductor.serve(scope, &inbox);
-        conductor.recorder.notify_through(None);
+        podium.recorder.notify_through(Some(notify::start(scope, project, outbox.clone(), podium.interrupt.clone())));
+        let (_polling, stop) = mpsc::channel();
+        let first = match &feed {
+            None => vec![Input::Observed(listed)],
+            Some(feed) => {
+                let is_endless = podium.is_endless();
+                scope.spawn(move || if is_endless { feed.poll(&stop) } else { _ = feed.refresh(|_| ()) });
+                podium.first_observation(&inbox)
+            }
+        };
+        let refusal = podium.step(scope, first.into_iter().chain(order.clone().map(Input::Ordered)).collect());
+        podium.serve(scope, &inbox);
+        podium.recorder.notify_through(None);
+        hang_up.cancel();
         refusal
     });
-    conductor.take(inbox.try_iter());
-    let Conductor { mut recorder, interrupted, .. } = conductor;
-    recorder.emit(None, Kind::RunEnded { interrupted });
-    recorder.finish();
+    podium.take(inbox.try_iter());
+    podium.recorder.emit(None, Kind::RunEnded { interrupted: podium.interrupted });
+    podium.recorder.finish();
     project.pool.release();
     crate::clean::trim_pools(project);
-    if let Some(why) = refusal {
-        return Err(crate::operate::refused(&why));
+    match (refusal, &podium.trouble) {
+        (Some(_), Some(trouble)) => Err(Error::System(format!("cannot give the order. {trouble}"))),
+        (Some(why), None) => Err(refused(&why)),
+        (None, _) => closing_report(project, podium, &target, order.as_ref().and_then(Order::task)),
     }
+}
 
-    let standings = survey(project, &tasks, &target, recorder.into_progress())?;
-    let mut report = PlanReport::new(project, file, &target, &standings, false)?;
-    let mut wanted = wanted.into_iter();
-    report.tasks.retain(|entry| wanted.next() == Some(true) || order.as_ref().and_then(Order::task) == Some(&entry.id));
+fn closing_report(project: &Project, podium: Podium, target: &str, only: Option<&str>) -> Result<Report> {
+    let mut file = PlanFile::clone(&podium.ladder.file);
+    match podium.observed() {
+        Some((tasks, gone)) if file.plan.workflow.is_some() => (file.plan.tasks, file.gone) = (tasks, gone),
+        _ => file = file.with_items(&Ledger::open(project)?)?,
+    }
+    let Podium { recorder, wanted, interrupted, trouble, .. } = podium;
+    let standings = survey(project, &file.plan.tasks, target, recorder.into_progress())?;
+    let mut report = PlanReport { trouble, ..PlanReport::new(project, &file, target, &standings, false)? };
+    let mut tasks = file.plan.tasks.iter();
+    report.tasks.retain(|entry| match (only, tasks.next(), &wanted) {
+        (Some(id), ..) => entry.id == id,
+        (None, Some(task), Wanted::Versions(versions)) if task.item().is_none() => versions.contains(task.version()),
+        _ => true,
+    });
     Ok(Report { plans: vec![report], interrupted })
-}
-
-/// Refuses to start if an agent that would be called is not installed, or is signed out.
-fn find_agents(shop: &Shop, to_run: &[&Standing], only_auditors: bool) -> Result<()> {
-    let mut seen = HashSet::new();
-    let builders = |standing: &Standing| if only_auditors { standing.task.policy.agents.len() } else { 0 };
-    let uses = to_run.iter().flat_map(|it| it.task.agents().skip(builders(it)).map(|choice| (&it.task, choice)));
-    let mut first_uses = uses.filter(|(_, choice)| seen.insert(&choice.name));
-    match first_uses.find_map(|(task, choice)| shop.lack(choice).or_else(|| shop.signed_out(task, choice))) {
-        Some(lack) => Err(crate::operate::refused(&lack)),
-        None => Ok(()),
-    }
-}
-
-fn uncommitted(project: &Project, file: &PlanFile) -> Option<String> {
-    let mut paths = project.repo.uncommitted().ok()?;
-    paths.retain(|path| Some(&**path) != file.inner_path() && path != "espalier.yaml");
-    (!paths.is_empty())
-        .then(|| format!("Uncommitted changes are not in the base that tasks build on: {}.", some_of(&paths, 3)))
-}
-
-struct Conductor<'a, 's> {
-    ladder: &'a Ladder<'a>,
-    reconciler: Reconciler,
-    recorder: Recorder<'s>,
-    reins: HashMap<String, Reins>,
-    outbox: Sender<Message>,
-    interrupt: Cancel,
-    interrupted: bool,
-}
-
-impl<'a> Conductor<'a, '_> {
-    fn serve<'scope>(&mut self, scope: &'scope Scope<'scope, '_>, inbox: &Receiver<Message>)
-    where
-        'a: 'scope,
-    {
-        let (mut last_order, mut last_look) = (0, Instant::now());
-        while !self.reconciler.is_idle() {
-            let first = inbox.recv_timeout(PULSE).ok();
-            let mut inputs = self.take(first.into_iter().chain(inbox.try_iter().take(1000)));
-            if self.interrupt.is_cancelled() && !std::mem::replace(&mut self.interrupted, true) {
-                self.recorder.emit(
-                    None,
-                    Kind::Notice {
-                        message: "Sealing the work in progress. Interrupt again to leave that to the next run."
-                            .to_owned(),
-                    },
-                );
-                inputs.push(Input::Ordered(Order::Stop { now: true }));
-            }
-            self.step(scope, inputs);
-            if last_look.elapsed() < PULSE * 2 {
-                continue;
-            }
-            last_look = Instant::now();
-            for (number, order) in self.recorder.ledger.orders(&self.ladder.file.key, last_order).unwrap_or_default() {
-                last_order = number;
-                self.interrupted |= order == Order::Stop { now: true };
-                let refusal = self.step(scope, vec![Input::Ordered(order)]).unwrap_or_default();
-                self.recorder.ledger.queue(Write::Answer { order: number, refusal });
-                self.recorder.save();
-            }
-        }
-    }
-
-    /// Passes events on, and returns what the reconciler must hear.
-    fn take(&mut self, messages: impl Iterator<Item = Message>) -> Vec<Input> {
-        let mut inputs = Vec::new();
-        for message in messages {
-            match message {
-                Message::Event(task, kind) => self.recorder.emit(task, kind),
-                Message::Notified { id, mark } => {
-                    self.recorder.ledger.queue(Write::Notified { plan: self.ladder.file.key.clone(), id, mark })
-                }
-                Message::Input(input) => {
-                    if let Input::Finished { id, .. } = &input {
-                        self.reins.remove(id);
-                    }
-                    inputs.push(input);
-                }
-            }
-        }
-        inputs
-    }
-
-    /// Returns why an order among `inputs` was refused, if it was.
-    fn step<'scope>(&mut self, scope: &'scope Scope<'scope, '_>, inputs: Vec<Input>) -> Option<String>
-    where
-        'a: 'scope,
-    {
-        let (mut jobs, mut refusal) = (Vec::new(), None);
-        for action in self.reconciler.step(inputs, Timestamp::now()) {
-            match action {
-                Action::Start(job) => jobs.push(job),
-                Action::Drain { id } => self.reins.get(&id).into_iter().for_each(|reins| reins.drain.cancel()),
-                Action::Abort { id } => self.reins.get(&id).into_iter().for_each(|reins| reins.abort.cancel()),
-                Action::Record { task, progress } => self.recorder.record(&task.id, *progress, &self.ladder.trees),
-                Action::Refuse { why } => refusal = Some(why),
-                Action::Pause { vendor, until, outage } => {
-                    self.recorder.ledger.queue(Write::Pause { vendor: vendor.clone(), until });
-                    self.recorder
-                        .emit(None, Kind::Paused { vendor, until, reason: outage.reason, message: outage.message });
-                }
-                Action::Resume { vendor } => {
-                    self.recorder.ledger.queue(Write::Pause { vendor, until: Timestamp::UNIX_EPOCH })
-                }
-            }
-        }
-        self.recorder.save();
-        jobs.into_iter().for_each(|job| self.start(scope, *job));
-        refusal
-    }
-
-    fn start<'scope>(&mut self, scope: &'scope Scope<'scope, '_>, job: Job)
-    where
-        'a: 'scope,
-    {
-        let (ladder, outbox, id) = (self.ladder, self.outbox.clone(), job.task.id.clone());
-        let reins = self.reins.entry(id.clone()).or_default().clone();
-        let broke = |why: String| Verdict::Failed(Error::System(why).into()).into();
-        let spawned = std::thread::Builder::new().spawn_scoped(scope, move || {
-            let id = || job.task.id.clone();
-            let event = |kind| _ = outbox.send(Message::Event(Some(id()), kind));
-            let conversing =
-                |conversation| _ = outbox.send(Message::Input(Input::Conversing { id: id(), conversation }));
-            let outcome = catch_unwind(AssertUnwindSafe(|| {
-                ladder.climb(&job, &reins, &Voice { event: &event, conversing: &conversing })
-            }));
-            let outcome =
-                outcome.unwrap_or_else(|_| broke("met a bug of its own; please report the message above".to_owned()));
-            _ = outbox.send(Message::Input(Input::Finished { id: id(), outcome }));
-        });
-        if let Err(error) = spawned {
-            _ = self.outbox.send(Message::Input(Input::Finished {
-                id,
-                outcome: broke(format!("cannot start a thread: {error}")),
-            }));
-        }
-    }
 }

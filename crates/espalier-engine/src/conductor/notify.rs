@@ -10,7 +10,7 @@ use espalier_core::text::headline;
 use espalier_core::version::digest;
 use espalier_process::{Cancel, Command, Ending, Stream, Tail};
 
-use super::Message;
+use super::podium::Message;
 use crate::Project;
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
@@ -25,19 +25,21 @@ pub fn mark(entry: &Entry) -> String {
     ))
 }
 
+/// Takes each entry with the command that it is for.
 pub(super) fn start<'scope>(
     scope: &'scope Scope<'scope, '_>,
     project: &Project,
-    command: Option<&str>,
     outbox: Sender<Message>,
     cancel: Cancel,
-) -> Option<Sender<Entry>> {
-    let command = Command { cancel, ..Command::as_operator(project.checkout().to_owned(), TIME_LIMIT).shell(command?) };
-    let (sender, entries) = mpsc::channel::<Entry>();
+) -> Sender<(String, Entry)> {
+    let launch = Command { cancel, ..Command::as_operator(project.checkout().to_owned(), TIME_LIMIT) };
+    let (sender, entries) = mpsc::channel::<(String, Entry)>();
     scope.spawn(move || {
-        for entry in entries {
+        for (command, entry) in entries {
             let (json, mut said) = (format!("{}\n", serde_json::json!(entry)), Tail::new(400));
-            let how = match command
+            let how = match launch
+                .clone()
+                .shell(&command)
                 .run(json.as_bytes(), &mut |_: Stream, bytes: &[u8]| said.push(bytes))
                 .map(|exit| exit.ending)
             {
@@ -53,5 +55,5 @@ pub(super) fn start<'scope>(
             _ = outbox.send(Message::Event(Some(entry.id), Kind::Warning { message }));
         }
     });
-    Some(sender)
+    sender
 }

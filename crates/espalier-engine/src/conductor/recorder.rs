@@ -1,11 +1,15 @@
 //! Makes each change known, in a fixed order: the branch, then the ledger and the listener, then `notify`.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use espalier_core::event::{Event, Kind};
+use espalier_core::outcome::Delivery;
 use espalier_core::progress::{Entry, Progress, State};
+use espalier_core::task::Task;
+use espalier_core::workflow::Publish;
 use jiff::Timestamp;
 
 use super::notify;
@@ -25,7 +29,8 @@ pub struct Recorder<'a> {
     progress: HashMap<String, Progress>,
     /// For each task, the mark of the last entry that went to `notify`.
     notified: HashMap<String, String>,
-    notifier: Option<Sender<Entry>>,
+    notify: Option<String>,
+    notifier: Option<Sender<(String, Entry)>>,
     to_notify: Vec<Entry>,
     last_refusal: Option<Instant>,
 }
@@ -49,6 +54,7 @@ impl<'a> Recorder<'a> {
             sink,
             progress,
             notified,
+            notify: file.plan.notify.clone(),
             notifier: None,
             to_notify: Vec::new(),
             last_refusal: None,
@@ -57,26 +63,62 @@ impl<'a> Recorder<'a> {
         Ok(recorder)
     }
 
-    pub fn notify_through(&mut self, notifier: Option<Sender<Entry>>) {
+    pub fn notify_through(&mut self, notifier: Option<Sender<(String, Entry)>>) {
         self.notifier = notifier;
+    }
+
+    /// Takes up an edited workflow.
+    pub fn follow(&mut self, file: &PlanFile) {
+        self.notify.clone_from(&file.plan.notify);
+    }
+
+    pub fn recall(&self, tasks: &[Arc<Task>]) -> HashMap<String, Progress> {
+        tasks.iter().filter_map(|task| Some((task.id.clone(), self.progress.get(&task.id)?.clone()))).collect()
+    }
+
+    /// Stores how a workflow's items differ from `before`, or else from those that the ledger has.
+    /// Returns the ids that have gone.
+    pub fn list_items(&mut self, before: Option<&[Arc<Task>]>, now: &[Arc<Task>]) -> Vec<String> {
+        let stored = if before.is_none() { self.ledger.items(&self.key).unwrap_or_default() } else { Vec::new() };
+        let stored = stored.iter().filter(|(_, is_gone)| !is_gone).map(|(item, _)| item);
+        let known = before.unwrap_or_default().iter().filter_map(|task| task.item()).chain(stored);
+        let mut known: HashMap<_, _> = known.map(|item| (&item.id, item)).collect();
+        for task in now.iter().filter(|task| known.remove(&task.id) != task.item()) {
+            self.ledger.queue(Write::Item { plan: self.key.clone(), task: task.clone() });
+        }
+        for id in known.keys() {
+            let is_memorable = self.progress.contains_key(*id);
+            self.ledger.queue(Write::Gone { plan: self.key.clone(), id: id.to_string(), is_memorable });
+        }
+        known.into_keys().cloned().collect()
     }
 
     pub fn emit(&mut self, task: Option<String>, kind: Kind) {
         let event = Event { time: Timestamp::now(), plan: self.name.clone(), task, kind };
         (self.sink)(&event);
+        if let (Kind::Attempt { attempt }, Some(task)) = (&event.kind, &event.task) {
+            self.ledger.queue(Write::Attempt { plan: self.key.clone(), id: task.clone(), attempt: attempt.clone() });
+        }
         if !matches!(event.kind, Kind::Activity { .. }) {
             self.ledger.queue(Write::Event(event));
         }
     }
 
-    pub fn record(&mut self, id: &str, progress: Progress, trees: &Trees) {
-        if let Err(error) = self.branches.align(id, &progress, &trees.commits(id)) {
+    pub fn record(&mut self, task: &Task, progress: Progress, trees: &Trees) {
+        let id = &*task.id;
+        if progress.is_untouched() && !self.progress.contains_key(id) {
+            return;
+        }
+        let has_branch = task.publish() != Publish::None && progress.delivery != Delivery::Nowhere;
+        if has_branch && let Err(error) = self.branches.align(id, &progress, &trees.commits(id)) {
             self.warn(Some(id), &error, "The work is safe, and the next run makes its branch");
         }
         let before = self.progress.get(id);
-        let entry = Entry::new(&self.name, id, &progress, self.branches.of(id, &progress));
+        let entry = Entry::new(&self.name, task, &progress, self.branches.of(id, &progress));
         // Joining the queue is no news, unless it is because something failed.
         let was = before.map_or((State::Waiting, 0), |it| (it.state, it.attempts));
+        let is_new_version = before.is_some_and(|it| it.identity.version != progress.identity.version);
+        let was = if is_new_version && was.0.is_settled() { (State::Waiting, 0) } else { was };
         let is_news =
             was != (progress.state, progress.attempts) && (progress.state != State::Ready || was.0 != State::Waiting);
         if before != Some(&progress) {
@@ -87,6 +129,7 @@ impl<'a> Recorder<'a> {
             });
         }
         if self.notifier.is_some()
+            && self.notify.is_some()
             && progress.state.is_settled()
             && self.notified.insert(id.to_owned(), notify::mark(&entry)) != Some(notify::mark(&entry))
         {
@@ -104,7 +147,9 @@ impl<'a> Recorder<'a> {
             self.last_refusal = self.ledger.try_flush().is_err().then(Instant::now);
         }
         for entry in self.to_notify.drain(..) {
-            self.notifier.iter().for_each(|notifier| _ = notifier.send(entry.clone()));
+            if let (Some(notifier), Some(command)) = (&self.notifier, &self.notify) {
+                _ = notifier.send((command.clone(), entry));
+            }
         }
     }
 
@@ -118,7 +163,7 @@ impl<'a> Recorder<'a> {
         self.progress
     }
 
-    fn warn(&mut self, task: Option<&str>, error: &Error, comfort: &str) {
+    pub fn warn(&mut self, task: Option<&str>, error: &Error, comfort: &str) {
         self.emit(
             task.map(str::to_owned),
             Kind::Warning { message: format!("Espalier {error}. {comfort}. Next: {}.", error.next_step()) },

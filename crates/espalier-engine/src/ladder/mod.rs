@@ -1,6 +1,7 @@
 //! One attempt, from its base to its receipt. The agent controls only the work in the middle.
 
 mod brief;
+mod item;
 mod seal;
 mod start;
 mod work;
@@ -9,7 +10,7 @@ use std::fs::File;
 use std::sync::{Arc, Mutex};
 
 use espalier_core::event::Kind;
-use espalier_core::outcome::{Cause, Conversation, Failure, Outcome, Reason, Verdict};
+use espalier_core::outcome::{Cause, Conversation, Delivery, Failure, Outcome, Reason, Verdict};
 use espalier_core::receipt::{self, Need, Receipt, Rung};
 use espalier_core::reconciler::Job;
 use espalier_core::task::{Task, Work};
@@ -21,20 +22,28 @@ use jiff::Timestamp;
 pub use self::seal::recover;
 use self::start::Start;
 pub use self::work::not_the_work;
-use crate::archive::{Kept, Proof, Receipts, Trees};
+use crate::archive::{Kept, Label, Proof, Receipts, Trees};
 use crate::base::{Footing, Ground, Groundwork, assemble};
 use crate::gates::{self, Case, Findings};
+use crate::live::{Feed, ItemTools, Wiring};
 use crate::shop::{Bench, Shop, Spot, Stop};
-use crate::{Error, PlanFile, Result, lock};
+use crate::{Error, PlanFile, Project, Result, lock};
 
 /// What all attempts at one plan share.
 pub struct Ladder<'a> {
     pub shop: Shop<'a>,
-    pub file: &'a PlanFile,
+    pub file: Arc<PlanFile>,
     /// The full name of the branch to build on.
     pub target: String,
-    pub trees: Trees,
-    pub groundwork: Mutex<Groundwork>,
+    pub trees: &'a Trees,
+    pub groundwork: &'a Mutex<Groundwork>,
+    pub live: Option<Live<'a>>,
+}
+
+/// A workflow's source, and its tools as they were when this ladder was made.
+pub struct Live<'a> {
+    pub feed: &'a Feed<'a>,
+    wiring: Arc<Wiring>,
 }
 
 /// How the conductor steers one attempt.
@@ -42,13 +51,13 @@ pub struct Ladder<'a> {
 pub struct Reins {
     /// Seal the work and end now.
     pub abort: Cancel,
-    /// Finish the turn, but publish nothing.
+    /// The item has changed or gone. Finish the turn, and ask before going on.
     pub drain: Cancel,
 }
 
 /// How an attempt reports while it runs.
 pub struct Voice<'a> {
-    pub event: &'a dyn Fn(Kind),
+    pub event: &'a (dyn Fn(Kind) + Sync),
     pub conversing: &'a dyn Fn(Conversation),
 }
 
@@ -61,16 +70,39 @@ struct Attempt<'a, 'b> {
     bench: Bench<'b>,
     reins: &'a Reins,
     voice: &'a Voice<'a>,
+    tools: Option<Arc<ItemTools<'a>>>,
+    /// If the item is someone's pull request, the tip of the branch that it is for.
+    meant_for: Option<espalier_git::Oid>,
     /// The newest tree of this attempt.
     kept: Option<Kept>,
     /// Whether a failure of that tree spends an attempt.
     is_new_work: bool,
 }
 
-impl Ladder<'_> {
+impl<'a> Ladder<'a> {
+    pub fn new(
+        project: &'a Project,
+        file: Arc<PlanFile>,
+        target: &str,
+        trees: &'a Trees,
+        groundwork: &'a Mutex<Groundwork>,
+        feed: Option<&'a Feed<'a>>,
+    ) -> Self {
+        let (shop, live) =
+            (Shop::new(project, &file.plan, Some(&file.path)), feed.map(|feed| Live { feed, wiring: feed.wiring() }));
+        Self { shop, file, target: target.to_owned(), trees, groundwork, live }
+    }
+
+    /// The ladder for attempts that start after an edit of the workflow.
+    pub fn reloaded(&self, file: Arc<PlanFile>, wiring: Arc<Wiring>) -> Self {
+        let shop = Shop::new(self.shop.project, &file.plan, Some(&file.path));
+        let live = self.live.as_ref().map(|live| Live { feed: live.feed, wiring });
+        Self { shop, file, target: self.target.clone(), live, ..*self }
+    }
+
     pub fn climb(&self, job: &Job, reins: &Reins, voice: &Voice) -> Outcome {
         let task = &*job.task;
-        let needs = lock(&self.groundwork).needs_of(task);
+        let needs = lock(self.groundwork).needs_of(task);
         let binding = needs
             .iter()
             .filter(|need| !matches!(need.footing, Footing::Unproven) && !task.gates.replaces.contains(&need.task.id));
@@ -81,13 +113,26 @@ impl Ladder<'_> {
             allowed: &job.progress.allow,
             audit_budget: Some(job.budget.clone()),
         };
-        let bench = match self.set_up(job, &case, voice) {
-            Ok(mut bench) => {
-                (bench.attempt, bench.cancel) = (job.progress.attempts + 1, reins.abort.clone());
-                bench
+        let set_up = || -> Result<_, Stop> {
+            if let Some(flaw) = task.assignment.as_ref().and_then(|assignment| assignment.flaw.as_ref()) {
+                let message = format!(
+                    "{flaw}.\nCorrect the workflow; `{{% if item.FIELD %}}` guards a field that may be missing."
+                );
+                return Err(Failure::of_plan(Reason::Template, message).into());
             }
-            Err(error) => return Verdict::Failed(error.into()).into(),
+            let tools = self
+                .live
+                .as_ref()
+                .map(|live| ItemTools::new(self.shop.project, live.feed, &live.wiring, task, voice.event));
+            let (tips, tools) = (self.tips(task)?, tools.transpose()?);
+            Ok((self.set_up(job, &case, voice, tips.own)?, tools, tips.target))
         };
+        let (mut bench, tools, meant_for) = match set_up() {
+            Ok(ready) => ready,
+            Err(stop) => return Verdict::from(stop).into(),
+        };
+        (bench.attempt, bench.cancel) = (job.progress.attempts + 1, reins.abort.clone());
+        bench.trusted = meant_for.filter(|_| task.item().is_some_and(|item| item.is_from_fork()));
         let mut attempt = Attempt {
             ladder: self,
             job,
@@ -97,22 +142,23 @@ impl Ladder<'_> {
             bench,
             reins,
             voice,
+            tools: tools.map(Arc::new),
+            meant_for,
             kept: None,
             is_new_work: true,
         };
-        let verdict = match attempt.climb() {
-            Ok(()) => Verdict::Verified,
-            Err(Stop::Interrupted) => Verdict::Interrupted,
-            Err(Stop::Unavailable { vendor, outage }) => Verdict::Unavailable { vendor, outage },
+        let (verdict, delivery) = match attempt.climb() {
+            Ok(delivery) => (Verdict::Verified, delivery),
             Err(Stop::Failed(failure)) if failure.cause == Cause::Work && !attempt.is_new_work => {
-                Verdict::FailedAgain(failure)
+                (Verdict::FailedAgain(failure), Delivery::default())
             }
-            Err(Stop::Failed(failure)) => Verdict::Failed(failure),
+            Err(stop) => (stop.into(), Delivery::default()),
         };
         let Attempt { mut bench, kept, .. } = attempt;
         bench.log.heading(&match &verdict {
             Verdict::Verified => "verified".to_owned(),
             Verdict::Interrupted => "interrupted".to_owned(),
+            Verdict::Stale => "stale: the item has changed or gone, so nothing is published".to_owned(),
             Verdict::Unavailable { outage, .. } => format!("{}: {}", outage.reason, outage.message),
             Verdict::Failed(failure) | Verdict::FailedAgain(failure) => {
                 format!("{}: {}", failure.reason, headline(&failure.message, 400))
@@ -123,14 +169,14 @@ impl Ladder<'_> {
             commit: kept.map(|kept| kept.commit.to_string()),
             usage: bench.usage,
             evidence: bench.evidence,
+            delivery,
         }
     }
 
     /// Rung 1: the base, pinned, and a bench on it.
-    fn set_up<'b>(&'b self, job: &Job, case: &Case, voice: &'b Voice) -> Result<Bench<'b>> {
+    fn set_up<'b>(&'b self, job: &Job, case: &Case, voice: &'b Voice, tip: espalier_git::Oid) -> Result<Bench<'b>> {
         let (project, task) = (self.shop.project, &*job.task);
-        let tip = project.tip(&self.target)?;
-        let ingredients = lock(&self.groundwork).ingredients(task, tip);
+        let ingredients = lock(self.groundwork).ingredients(task, tip);
         let is_held = ingredients
             .iter()
             .map(|proof| proof.commit)
@@ -158,7 +204,19 @@ impl Ladder<'_> {
 }
 
 impl Attempt<'_, '_> {
-    fn climb(&mut self) -> Result<(), Stop> {
+    fn climb(&mut self) -> Result<Delivery, Stop> {
+        let undelivered = lock(self.ladder.groundwork).proof_of(self.task);
+        let proof = match undelivered {
+            Some(proof) => {
+                self.kept = Trees::read(&self.ladder.shop.project.repo, proof.commit);
+                self.must_be_current().map(|()| proof)?
+            }
+            None => self.prove()?,
+        };
+        self.deliver(&proof)
+    }
+
+    fn prove(&mut self) -> Result<Arc<Proof>, Stop> {
         let conflicts = &self.bench.base.conflicts;
         if !conflicts.is_empty() && !matches!(self.task.work, Work::Prompt(_)) && self.job.progress.proposal.is_none() {
             let message = format!(
@@ -181,18 +239,40 @@ impl Attempt<'_, '_> {
             }
         };
         self.bench.release_builder();
-        self.may_go_on()?;
-        let mut findings = gates::judge(&mut self.bench, &self.case, Spot { head: kept.commit, tree: kept.tree })?;
+        self.must_not_be_aborted()?;
+        if self.reins.drain.is_cancelled() {
+            self.must_be_current()?;
+        }
+        self.item_oracle()?;
+        let base = self.bench.base.clone();
+        let is_codeless = self.task.keeps_no_code() || self.task.gates.item_oracle.is_some() && kept.tree == base.tree;
+        let (kept, mut findings) = if is_codeless {
+            let empty =
+                self.ladder.trees.keep(base.tree, base.commit, Label::new(self.task, self.bench.attempt, true))?;
+            (self.kept.insert(empty).clone(), Findings::default())
+        } else {
+            self.answers_the_feedback(&kept)?;
+            let result = Spot { head: kept.commit, tree: kept.tree };
+            (kept, gates::judge(&mut self.bench, &self.case, result)?)
+        };
         findings.unchecked.extend(caveats);
-        self.may_go_on()?;
-        Ok(self.publish(&kept, built_by, findings)?)
+        self.bench.release();
+        self.must_be_current()?;
+        self.must_not_be_aborted()?;
+        Ok(self.publish(&kept, built_by, findings, is_codeless)?)
     }
 
-    fn may_go_on(&self) -> Result<(), Stop> {
-        if self.reins.drain.is_cancelled() || self.reins.abort.is_cancelled() { Err(Stop::Interrupted) } else { Ok(()) }
+    fn must_not_be_aborted(&self) -> Result<(), Stop> {
+        if self.reins.abort.is_cancelled() { Err(Stop::Interrupted) } else { Ok(()) }
     }
 
-    fn publish(&mut self, kept: &Kept, built_by: Option<String>, findings: Findings) -> Result<()> {
+    fn publish(
+        &mut self,
+        kept: &Kept,
+        built_by: Option<String>,
+        findings: Findings,
+        is_codeless: bool,
+    ) -> Result<Arc<Proof>> {
         let (repo, progress, base) = (&self.ladder.shop.project.repo, &self.job.progress, &self.bench.base);
         let need = |need: &Ground| Need {
             id: need.task.id.clone(),
@@ -217,7 +297,12 @@ impl Attempt<'_, '_> {
             (!skipped.is_empty())
                 .then(|| format!("It needs {}, which an operator skipped and nothing proved.", some_of(&skipped, 10))),
         );
-        unchecked.extend(receipt::gaps(self.task, Bench::sandbox_name(self.task)));
+        match is_codeless {
+            true => {
+                unchecked.push("It publishes no code, so no gate ran. What its tools wrote was not checked.".to_owned())
+            }
+            false => unchecked.extend(receipt::gaps(self.task, Bench::sandbox_name(self.task))),
+        }
         let receipt = Receipt {
             format: receipt::FORMAT,
             task: self.task.without_secrets(),
@@ -238,13 +323,16 @@ impl Attempt<'_, '_> {
             tried: findings.tried,
             unchecked,
             flaky: findings.flaky,
+            is_codeless,
+            tools_called: self.tools.iter().flat_map(|tools| tools.writes()).collect(),
             verified_at: Timestamp::now(),
         };
         self.bench.reach(Rung::Publish);
         let proof = Proof::new(repo, receipt)
             .map_err(|flaw| Error::System(format!("cannot publish its own receipt, as {flaw}")))?;
         Receipts::publish(repo, &proof)?;
-        lock(&self.ladder.groundwork).add(self.job.task.clone(), Arc::new(proof));
-        Ok(())
+        let proof = Arc::new(proof);
+        lock(self.ladder.groundwork).add(self.job.task.clone(), proof.clone());
+        Ok(proof)
     }
 }

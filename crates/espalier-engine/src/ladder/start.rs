@@ -41,20 +41,19 @@ fn use_of(earlier: &Kept, task: &Task, progress: &Progress, is_on_base: bool) ->
 
 impl Attempt<'_, '_> {
     pub(super) fn starting_point(&mut self) -> Result<Start, Stop> {
-        let (trees, progress, base) = (&self.ladder.trees, &self.job.progress, self.bench.base.clone());
-        let afresh = Start::Work { tree: base.tree, conflicts: Vec::new() };
+        let (trees, progress, base) = (self.ladder.trees, &self.job.progress, self.bench.base.clone());
         if let Some(Proposal::Commit(commit)) = &progress.proposal {
             return self.by_hand(commit);
         }
-        if self.task.work == Work::Join {
+        if self.task.work == Work::Join || self.task.keeps_no_code() && self.is_already_done() {
             let kept = trees.keep(base.tree, base.commit, Label::new(self.task, self.bench.attempt, true))?;
             return Ok(Start::Judge { kept, is_new_work: true, by: None });
         }
-        let Some(earlier) = trees.latest(self.task) else { return Ok(afresh) };
+        let Some(earlier) = trees.latest(self.task) else { return self.afresh() };
         let is_same_version = earlier.label.version == self.task.version();
         let purpose = use_of(&earlier, self.task, progress, earlier.base == base.commit);
         if purpose == Use::Discard {
-            return Ok(afresh);
+            return self.afresh();
         }
         let by = self.task.agent_for(earlier.label.attempt).filter(|_| is_same_version).map(ToString::to_string);
         // Its attempt is still open if it was cut off between the work and the verdict.
@@ -72,6 +71,19 @@ impl Attempt<'_, '_> {
             return Ok(Start::Judge { kept, is_new_work, by: by.or_else(|| Some("an earlier attempt".to_owned())) });
         }
         Ok(Start::Work { tree: kept.tree, conflicts })
+    }
+
+    /// The base or, where the item has a pull request of ours, the base with all that that holds.
+    pub(super) fn first_tree(&self) -> Result<Applied, Stop> {
+        let (repo, base) = (&self.ladder.shop.project.repo, &self.bench.base);
+        let Some(head) = self.pull_head()? else { return Ok(Applied { tree: base.tree, conflicts: Vec::new() }) };
+        let fork = repo.merge_base(base.commit, head)?.unwrap_or(base.commit);
+        self.carry_over(fork, repo.commit(head)?.tree, "the pull request")
+    }
+
+    fn afresh(&self) -> Result<Start, Stop> {
+        let Applied { tree, conflicts } = self.first_tree()?;
+        Ok(Start::Work { tree, conflicts })
     }
 
     /// Applies the change from the commit `from` to `tree` onto the base.

@@ -7,12 +7,13 @@ use espalier_core::receipt::Rung;
 use espalier_core::task::AgentChoice;
 use espalier_core::text::{beginning, duration, some_of};
 use espalier_core::usage::Budget;
-use espalier_git::Oid;
+use espalier_git::{Context, Oid};
 use espalier_process::Ending;
 
 use super::Attempt;
 use super::seal::Claim;
 use crate::archive::{Kept, Label};
+use crate::desk::{Desk, Toolbox};
 use crate::shop::{Call, Group, Spot, Stop, Trial, is_full};
 use crate::trees::GitTree;
 use crate::{Error, Result};
@@ -52,16 +53,16 @@ impl Attempt<'_, '_> {
             excluded: Globs::new(never_committed.chain(builder.map(|_| BLOCKED))),
         };
         claim.stake(workspace)?;
-        let ended = match builder {
-            Some((choice, budget)) => self.call_agent(choice, budget, start, conflicts, broken_setup.as_deref()),
-            None => self.run_command(spot),
-        };
+        let ended = self.with_tools(|attempt| match builder {
+            Some((choice, budget)) => attempt.call_agent(choice, budget, start, conflicts, broken_setup.as_deref()),
+            None => attempt.run_command(spot),
+        });
 
         self.bench.reach(Rung::Seal);
         claim.label.finished = ended.is_ok();
         let spends_attempt = matches!(&ended, Ok(()) | Err(Stop::Failed(Failure { cause: Cause::Work, .. })));
         let workspace = self.bench.workspace(Group::Build, task)?;
-        let (kept, left_out) = claim.seal(project, &self.ladder.trees, workspace, spends_attempt)?;
+        let (kept, left_out) = claim.seal(project, self.ladder.trees, workspace, spends_attempt)?;
         let disk_is_full = is_full(project.pool.root());
         self.kept = kept.or(self.kept.take());
         match (ended, self.kept.clone()) {
@@ -76,6 +77,20 @@ impl Attempt<'_, '_> {
             )
             .into()),
         }
+    }
+
+    /// Opens a desk for as long as `work` takes, if there is any tool to call at it.
+    fn with_tools(&mut self, work: impl FnOnce(&mut Self) -> Result<(), Stop>) -> Result<(), Stop> {
+        let tools = self.tools.clone();
+        let toolbox: Vec<&dyn Toolbox> = tools.iter().map(|tools| &**tools as _).collect();
+        if toolbox.list().is_ok_and(|specs| specs.is_empty()) {
+            return work(self);
+        }
+        let desk = Desk::open().doing(|| "listen on the loopback interface")?;
+        self.bench.desk = Some(desk.address().doing(|| "listen on the loopback interface")?);
+        let ended = desk.serve(&toolbox, || work(self));
+        self.bench.desk = None;
+        ended
     }
 
     fn run_command(&mut self, spot: Spot) -> Result<(), Stop> {

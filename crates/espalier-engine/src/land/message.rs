@@ -13,7 +13,10 @@ pub fn of(step: &Step) -> String {
     let mut body = String::new();
     for task in step.members.iter().map(|proof| proof.task()).filter(|task| task.work != Work::Join) {
         let (title, work) = (subject(task), beginning(task.work.text().trim(), 2000));
-        if step.members.len() > 1 {
+        if let Some(item) = task.item() {
+            // Its prompt holds a tracker's text, in which a forge would find mentions and keywords.
+            _ = write!(body, "For {}\n\n", headline(item.text("url").unwrap_or(&item.id), 300));
+        } else if step.members.len() > 1 {
             _ = write!(body, "{}: {work}\n\n", task.id);
         } else if !title.ends_with(work.trim_end_matches('.')) {
             _ = write!(body, "{work}\n\n");

@@ -1,30 +1,30 @@
 //! Puts verified work on a branch: one commit a task, checked together, moved by compare-and-swap.
 
 mod batch;
-mod message;
+pub(crate) mod message;
+mod trial;
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
-use std::fs::File;
 
-use espalier_core::event::Kind;
-use espalier_core::outcome::{Cause, Failure, Reason};
+use espalier_core::outcome::{Cause, Delivery, Failure, Reason};
 use espalier_core::progress::State;
-use espalier_git::{Advance, Context};
+use espalier_core::text::headline;
+use espalier_core::workflow::Publish;
+use espalier_git::Oid;
 use espalier_process::Cancel;
 
-use self::batch::{Batch, Rejection};
+use self::batch::Rejection;
+pub(crate) use self::trial::land_one;
+use self::trial::{Approach, Rejections, TRIES};
 use crate::archive::{Receipts, Trees};
-use crate::base::{Base, steps};
 use crate::conductor::Recorder;
+use crate::forge::{Hitch, Hub, Proposal, branch_for, mirror_of};
 use crate::ledger::{Ledger, Write};
 use crate::project::{Exclusive, short};
-use crate::shop::{Bench, Group, Shop, Stop};
+use crate::shop::{Shop, Stop};
 use crate::survey::{Standing, survey};
 use crate::{Error, PlanFile, PlanReport, Project, Report, Result, Sink};
-
-/// How often to start over because the branch moved during the checks.
-const TRIES: usize = 5;
 
 #[derive(Clone, Default)]
 pub struct LandOptions {
@@ -32,6 +32,8 @@ pub struct LandOptions {
     pub onto: Option<String>,
     /// Land only these, and what they need. Empty means all.
     pub tasks: Vec<String>,
+    /// Open a pull request for the branch, instead of moving it.
+    pub as_pull_request: bool,
     pub interrupt: Cancel,
 }
 
@@ -39,21 +41,36 @@ pub struct LandOptions {
 pub fn land(project: &Project, file: Option<&PlanFile>, options: &LandOptions, sink: Sink) -> Result<Report> {
     let current = project.repo.current_branch()?;
     let target = options.onto.as_ref().map_or(current.clone(), |branch| format!("refs/heads/{}", short(branch)));
-    if target != current && !project.repo.read_ref(&target).is_ok_and(|tip| tip.is_some()) {
+    if target != current && !options.as_pull_request && !project.repo.read_ref(&target).is_ok_and(|tip| tip.is_some()) {
         return Err(Error::usage(
             format!("there is no branch `{}`", short(&target)),
             "create it with `git branch`, or leave out `--onto`",
         ));
     }
     let exclusive = project.lock_landing()?;
-    let files = file.map_or_else(|| plans_to_land(project), |file| Ok(vec![file.clone()]))?;
+    let files = file
+        .map_or_else(|| plans_to_land(project), |file| Ok(vec![file.clone().with_items(&Ledger::open(project)?)?]))?;
     let mut report = Report::default();
     for file in &files {
-        report.plans.push(Landing { project, file, target: &target, options, exclusive: &exclusive }.run(sink)?);
+        let hub = options.as_pull_request.then(|| hub_for(project, file, &target, &options.interrupt)).transpose()?;
+        let target = &if hub.is_some() { mirror_of(short(&target)) } else { target.clone() };
+        report.plans.push(Landing { project, file, target, hub, options, exclusive: &exclusive }.run(sink)?);
     }
     project.pool.release();
     report.interrupted = options.interrupt.is_cancelled();
     Ok(report)
+}
+
+/// The plan's forge, with our copy of `target` brought up to date.
+fn hub_for(project: &Project, file: &PlanFile, target: &str, cancel: &Cancel) -> Result<Hub> {
+    let source = file.plan.workflow.as_ref().map(|workflow| &workflow.source);
+    let of_source = source.and_then(|it| project.services.get(&it.service)?.source(&it.settings).ok()?.forge());
+    let hub =
+        Hub::find(project, file.plan.forge.as_ref(), of_source, cancel).map_err(|why| crate::operate::refused(&why))?;
+    hub.remote
+        .fetch_branch(project, short(target))
+        .map_err(|trouble| Error::System(format!("cannot fetch: {trouble}")))?;
+    Ok(hub)
 }
 
 /// The plans with verified work, oldest first, or else the latest plan.
@@ -62,10 +79,14 @@ fn plans_to_land(project: &Project) -> Result<Vec<PlanFile>> {
     let (mut files, mut latest) = (Vec::new(), None);
     for record in ledger.plans()?.iter().rev() {
         let file = PlanFile::as_recorded(project, &ledger, record)?;
+        if file.plan.workflow.as_ref().is_some_and(|workflow| workflow.publish != Publish::Branch) {
+            continue;
+        }
         // What was run is what lands. The file is needed only for the secrets that the ledger leaves out.
         let versions =
             |file: &PlanFile| file.plan.tasks.iter().map(|task| task.version().to_owned()).collect::<Vec<_>>();
-        let file = file.clone().reload(project).ok().filter(|now| versions(now) == versions(&file)).unwrap_or(file);
+        let now = file.clone().reload(project).and_then(|now| now.with_items(&ledger));
+        let file = now.ok().filter(|now| versions(now) == versions(&file)).unwrap_or(file);
         let standings = survey(project, &file.plan.tasks, &record.target, HashMap::new())?;
         files.extend(standings.iter().any(|it| it.progress.state == State::Verified).then(|| file.clone()));
         latest = Some(file);
@@ -84,6 +105,8 @@ struct Landing<'a> {
     project: &'a Project,
     file: &'a PlanFile,
     target: &'a str,
+    /// Present if a pull request is to be opened.
+    hub: Option<Hub>,
     options: &'a LandOptions,
     exclusive: &'a Exclusive,
 }
@@ -95,12 +118,21 @@ impl Landing<'_> {
         let remembered = ledger.progress(&file.key)?;
         let look = || survey(project, &file.plan.tasks, target, remembered.clone());
         let recorder = RefCell::new(Recorder::new(project, file, ledger, remembered.clone(), sink)?);
-        let mut result = None;
+        let (shop, listener) =
+            (Shop::new(project, &file.plan, Some(&file.path)), |kind| recorder.borrow_mut().emit(None, kind));
+        let approach = Approach {
+            shop: &shop,
+            target,
+            exclusive: self.exclusive,
+            cancel: &self.options.interrupt,
+            listener: &listener,
+        };
+        let (mut result, mut proposed) = (None, HashMap::new());
         for _ in 0..TRIES {
             let tip = project.repo.read_ref(target)?;
             let standings = look()?;
             let ready = ready_to_land(&standings, &wanted);
-            result = match self.try_landing(tip, &ready, &|kind| recorder.borrow_mut().emit(None, kind)) {
+            result = match self.try_landing(&approach, tip, &ready, &mut proposed) {
                 Ok(None) => continue,
                 Ok(Some(rejections)) => Some(rejections),
                 Err(Stop::Failed(failure)) => {
@@ -110,9 +142,7 @@ impl Landing<'_> {
             };
             break;
         }
-        let mut rejections = result.ok_or_else(|| {
-            Error::System(format!("cannot land, as {} moved during each of {TRIES} tries", short(target)))
-        })?;
+        let mut rejections = result.ok_or_else(|| approach.always_overtaken())?;
 
         let mut recorder = recorder.into_inner();
         let (mut standings, trees) = (look()?, Trees::open(&project.repo, &file.key)?);
@@ -120,6 +150,14 @@ impl Landing<'_> {
         for standing in standings.iter_mut().rev() {
             let id = standing.task.id.clone();
             match (rejections.remove(&id), standing.proof.clone()) {
+                // The next run builds on the local branch, where redoing it would mend nothing.
+                (Some(Rejection::Redo(mut failure)), _) if self.hub.is_some() => {
+                    failure.message = failure.message.replace(
+                        "The next run redoes it there.",
+                        "Bring your branch up to date with the forge's, then land there.",
+                    );
+                    standing.progress.failure = Some(failure);
+                }
                 (Some(Rejection::Redo(failure)), Some(proof)) => {
                     trees.hold(&id, proof.commit)?;
                     Receipts::withdraw(&project.repo, &proof)?;
@@ -129,17 +167,23 @@ impl Landing<'_> {
                         .iter()
                         .try_for_each(|name| recorder.branches.delete(name))?;
                     standing.progress.reopen(failure);
-                    recorder.record(&id, standing.progress.clone(), &trees);
+                    recorder.record(&standing.task, standing.progress.clone(), &trees);
                 }
                 (Some(Rejection::Held(failure)), _) => standing.progress.failure = Some(failure),
                 _ => {}
+            }
+            if let Some(url) = proposed.remove(&id) {
+                standing.progress.delivery = Delivery::Pull { url };
+                recorder.record(&standing.task, standing.progress.clone(), &trees);
             }
         }
         standings
             .iter()
             .filter(|it| it.progress.state == State::Landed)
-            .for_each(|it| recorder.record(&it.task.id, it.progress.clone(), &trees));
-        recorder.ledger.queue(Write::plan(file, target));
+            .for_each(|it| recorder.record(&it.task, it.progress.clone(), &trees));
+        if self.hub.is_none() {
+            recorder.ledger.queue(Write::plan(file, target));
+        }
         recorder.finish();
         let mut report = PlanReport::new(project, file, target, &standings, project.is_running(&file.key))?;
         let mut wanted = wanted.into_iter();
@@ -148,59 +192,59 @@ impl Landing<'_> {
     }
 
     /// Returns the tasks that did not land and why, or `None` if the branch moved meanwhile.
+    /// `proposed` gets the URL of the pull request for each task that is in one.
     fn try_landing(
         &self,
-        tip: Option<espalier_git::Oid>,
+        approach: &Approach,
+        tip: Option<Oid>,
         ready: &[&Standing],
-        listener: &dyn Fn(Kind),
-    ) -> Result<Option<HashMap<String, Rejection>>, Stop> {
-        let Self { project, file, target, .. } = *self;
+        proposed: &mut HashMap<String, String>,
+    ) -> Result<Option<Rejections>, Stop> {
         if ready.is_empty() {
             return Ok(Some(HashMap::new()));
         }
-        let shop = Shop::new(project, &file.plan, Some(&file.path));
         let tasks: Vec<_> = ready.iter().map(|it| &*it.task).collect();
-        let log = project.repo.own_dir().join("landing.log");
-        let transcript = File::create(&log).doing(|| format!("write {}", log.display()))?;
-        let mut bench = Bench::new(
-            &shop,
-            Base::at(&project.repo, tip.map_or_else(|| project.tip(target), Ok)?)?,
-            &tasks,
-            transcript,
-            listener,
-        );
-        (bench.gates, bench.cancel) = (Group::Land, self.options.interrupt.clone());
-        let proofs: Vec<_> = ready.iter().filter_map(|it| it.proof.clone()).collect();
-        let (head, rejections) =
-            Batch::new(&mut bench, &tasks, tip, short(target)).sift(steps(&project.repo, &proofs)?)?;
-        let advance = head
-            .filter(|_| head != tip)
-            .map_or(Ok(Advance::Done), |head| project.repo.advance(target, tip, head, &self.exclusive.0))?;
-        match advance {
-            Advance::Done => Ok(Some(rejections)),
-            Advance::Overtaken => Ok(None),
-            Advance::Refused(said) => {
-                let message = format!(
-                    "Git would not update the checkout of {}, so nothing landed. Commit or move what is in the way.\n{said}",
-                    short(target)
-                );
-                Err(Failure::new(Cause::Operator, Reason::Checkout, message).into())
+        let mut proofs: Vec<_> = ready.iter().filter_map(|it| it.proof.clone()).collect();
+        let (head, rejections) = approach.sift(tip, &tasks, &proofs)?;
+        let Some(head) = head else { return Ok(Some(rejections)) };
+        let Some(hub) = &self.hub else { return Ok(approach.advance(tip, head)?.then_some(rejections)) };
+
+        proofs.retain(|proof| !rejections.contains_key(&proof.task().id));
+        let name = self.file.path.file_stem().unwrap_or_default().to_string_lossy();
+        let branch = branch_for(&self.file.key, &name);
+        let title = match (&self.file.plan.goal, &proofs[..]) {
+            (Some(goal), _) => headline(goal, 100),
+            (None, [only]) => crate::archive::subject(only.task()),
+            (None, _) => format!("Verified tasks of {}", headline(&name, 60)),
+        };
+        let proposal =
+            Proposal { branch: &branch, target: short(self.target), commit: head, title: &title, proofs: &proofs };
+        let pull = hub.propose(self.project, &proposal).map_err(|hitch| match hitch {
+            Hitch::Occupied => {
+                let message = format!("Someone has added commits to the forge's branch {branch}, so it was left alone.\nMerge or delete it, then land again.");
+                Failure::new(Cause::Operator, Reason::Publish, message)
             }
-        }
+            Hitch::Trouble(trouble) => Failure::new(Cause::Provider, Reason::Publish, format!("No pull request was opened: {trouble}")),
+        })?;
+        proposed.extend(proofs.iter().map(|proof| (proof.task().id.clone(), pull.url.clone())));
+        Ok(Some(rejections))
     }
 }
 
 /// The verified tasks whose needs have all landed or are landing with them.
 fn ready_to_land<'s>(standings: &'s [Standing], wanted: &[bool]) -> Vec<&'s Standing> {
-    let mut clear = HashSet::new();
+    let (mut clear, listed) = (HashSet::new(), standings.iter().map(|it| &it.task.id).collect::<HashSet<_>>());
     let mut ready = Vec::new();
     for (standing, wanted) in standings.iter().zip(wanted) {
+        let has_no_code = standing.progress.delivery == Delivery::Nowhere;
         let goes = *wanted
             && standing.progress.state == State::Verified
-            && standing.task.needs.iter().all(|need| clear.contains(need));
+            && !has_no_code
+            && standing.task.needs.iter().all(|need| clear.contains(need) || !listed.contains(need));
         ready.extend(goes.then_some(standing));
         clear.extend(
-            (goes || matches!(standing.progress.state, State::Landed | State::Skipped)).then_some(&standing.task.id),
+            (goes || has_no_code || matches!(standing.progress.state, State::Landed | State::Skipped))
+                .then_some(&standing.task.id),
         );
     }
     ready

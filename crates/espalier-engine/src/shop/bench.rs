@@ -16,7 +16,7 @@ use espalier_core::usage::{Budget, Usage};
 use espalier_core::version::digest;
 use espalier_exam::Reach;
 use espalier_exam::junit::{LARGEST_REPORT, Report};
-use espalier_git::{Context, Lease};
+use espalier_git::{Context, Lease, Oid};
 use espalier_process::{Cancel, Command, Ending, Log, Redactor, Stream, Tail, sandbox_on_offer};
 
 use super::site::{Group, Site, Spot};
@@ -39,6 +39,10 @@ pub struct Bench<'a> {
     pub usage: Usage,
     /// The group in which gates run.
     pub gates: Group,
+    /// Where the work reaches its tools, while it runs.
+    pub desk: Option<String>,
+    /// If the base is a stranger's code, the commit from which `setup` is taken instead.
+    pub trusted: Option<Oid>,
     listener: &'a dyn Fn(Kind),
     rung: Option<Rung>,
     sites: HashMap<Group, Site<'a>>,
@@ -101,6 +105,8 @@ impl<'a> Bench<'a> {
             evidence: Vec::new(),
             usage: Usage::default(),
             gates: Group::Gate,
+            desk: None,
+            trusted: None,
             listener,
             rung: None,
             sites: HashMap::new(),
@@ -120,7 +126,7 @@ impl<'a> Bench<'a> {
     fn site(&mut self, group: Group, user: &str) -> Result<&mut Site<'a>> {
         Ok(match self.sites.entry(group) {
             Entry::Occupied(held) => held.into_mut(),
-            Entry::Vacant(free) => free.insert(Site::new(self.shop.project, group, user)?),
+            Entry::Vacant(free) => free.insert(Site::new(self.shop.project, group, user, self.trusted.is_some())?),
         })
     }
 
@@ -155,9 +161,14 @@ impl<'a> Bench<'a> {
         if is_set_up {
             return Ok(());
         }
-        let set_up = match &surroundings.setup {
-            Some(command) => Some(self.execute(group, Trial { gate: Rung::Setup, task, command, spot })?),
-            None => None,
+        let set_up = match (&surroundings.setup, self.trusted) {
+            (None, _) => None,
+            (Some(command), None) => Some(self.execute(group, Trial { gate: Rung::Setup, task, command, spot })?),
+            (Some(command), Some(head)) => {
+                let spot = Spot { head, tree: self.shop.project.repo.commit(head)?.tree };
+                self.site(group, &task.id)?.reset(spot, attributes, surroundings)?;
+                Some(self.execute(group, Trial { gate: Rung::Setup, task, command, spot })?)
+            }
         };
         self.site(group, &task.id)?.settle(spot, attributes, surroundings)?;
         let Some(failed) = set_up.filter(|run| !run.passed()) else { return Ok(()) };
@@ -231,6 +242,8 @@ impl<'a> Bench<'a> {
             &task.gates.junit,
             task.policy.timeout,
             is_per_task.then_some(&task.id),
+            // Any program may read ESPALIER_ITEM.
+            task.item().map(|_| task.version()),
         ))
     }
 
@@ -302,7 +315,7 @@ impl<'a> Bench<'a> {
         let missing = || Failure::of_plan(Reason::AgentMisconfigured, format!("There is no agent `{}`.", choice.name));
         let agent = self.shop.roster.get(&choice.name).ok_or_else(missing)?.0.clone();
         let turn = Turn {
-            role: if group == Group::Audit { Role::Audit } else { Role::Build },
+            role: if group == Group::Audit || self.trusted.is_some() { Role::Audit } else { Role::Build },
             prompt,
             model: choice.model.as_deref(),
             resume,
@@ -311,6 +324,7 @@ impl<'a> Bench<'a> {
             confine_itself: task.surroundings.sandbox != Sandbox::Off && sandbox_on_offer().is_none(),
             store: &super::confinement::agent_store(self.shop.project),
             withheld: &self.shop.withheld(task, choice),
+            has_tools: self.desk.is_some(),
             launch: self.launch(group, task, Some(choice))?,
         };
         self.log.heading(&format!("{} by {choice}{}", group.name(), if resume.is_some() { ", resumed" } else { "" }));
@@ -359,6 +373,7 @@ impl<'a> Bench<'a> {
     fn launch(&mut self, group: Group, task: &Task, agent: Option<&AgentChoice>) -> Result<Command> {
         let (shop, attempt, base, cancel) = (self.shop, self.attempt, self.base.commit, self.cancel.clone());
         let agent = agent.and_then(|choice| Some((choice.vendor.as_str(), shop.footprint(choice)?)));
+        let desk = self.desk.clone();
         let site = self.site(group, &task.id)?;
         let dir = site.lease.enter().to_owned();
         let mut env = shop.env.clone();
@@ -373,6 +388,10 @@ impl<'a> Bench<'a> {
         ];
         env.extend(about.map(|(name, value)| (name.into(), value.into())));
         env.extend([("TMPDIR".into(), site.tmp.clone().into()), ("PWD".into(), dir.clone().into())]);
+        env.extend(desk.map(|address| (crate::desk::VARIABLE.into(), address.into())));
+        if let Some(item) = task.item() {
+            env.insert("ESPALIER_ITEM".into(), site.write_item(&item.to_json())?.into());
+        }
         let sandbox = match &task.surroundings.sandbox {
             Sandbox::On { write } => {
                 Some(shop.confinement.sandbox([dir.clone(), site.tmp.clone()], write, agent.map(|it| it.0)))

@@ -60,6 +60,9 @@ const TOOLS: [&str; 14] = [
     ".gemini",
 ];
 
+/// Where the tools of forges keep their tokens, within the folder of settings.
+const FORGE_LOGINS: [&str; 5] = ["gh", "glab-cli", "tea", "hub", "git/credentials"];
+
 const SHARED_TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 
 pub struct Confinement {
@@ -106,9 +109,16 @@ impl Confinement {
         protected.extend(std::env::current_exe());
         protected.extend(search_path.into_iter().flat_map(std::env::split_paths).filter(|folder| folder.is_absolute()));
         protected.extend(home.iter().flat_map(|home| TOOLS.map(|tool| home.join(tool))));
-        let holdouts = plan.tasks.iter().filter_map(|task| Some(task.gates.holdout.as_ref()?.dir.clone()));
-        let hidden: std::collections::BTreeSet<_> =
-            holdouts.chain([project.repo.own_dir(), project.home.join("pools"), agent_store(project)]).collect();
+        let settings = variable("XDG_CONFIG_HOME").or_else(|| Some(home.as_ref()?.join(".config")));
+        let logins = settings.iter().flat_map(|folder| FORGE_LOGINS.map(|login| folder.join(login)));
+        let logins =
+            logins.chain(variable("GH_CONFIG_DIR")).chain(home.iter().map(|home| home.join(".git-credentials")));
+        let logins = logins.filter(|path| path.exists());
+        let holdouts = plan.patterns().filter_map(|task| Some(task.gates.holdout.as_ref()?.dir.clone()));
+        let hidden: std::collections::BTreeSet<_> = holdouts
+            .chain(logins)
+            .chain([project.repo.own_dir(), project.home.join("pools"), agent_store(project)])
+            .collect();
 
         let built_in = espalier_agents::roster(&Default::default());
         let footprints = BUILT_IN_AGENTS.map(|(name, vendor)| (vendor, built_in[name].footprint(&project.env))).into();

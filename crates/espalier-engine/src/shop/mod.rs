@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
 use espalier_agents::{Agent, Env, Footprint};
-use espalier_core::outcome::{Failure, Outage};
+use espalier_core::outcome::{Failure, Outage, Verdict};
 use espalier_core::plan::Plan;
 use espalier_core::task::AgentChoice;
 
@@ -24,8 +24,24 @@ use crate::{Error, Project};
 #[derive(Debug)]
 pub enum Stop {
     Failed(Failure),
-    Unavailable { vendor: String, outage: Outage },
+    Unavailable {
+        vendor: String,
+        outage: Outage,
+    },
     Interrupted,
+    /// Its item has changed or gone.
+    Stale,
+}
+
+impl From<Stop> for Verdict {
+    fn from(stop: Stop) -> Self {
+        match stop {
+            Stop::Failed(failure) => Self::Failed(failure),
+            Stop::Unavailable { vendor, outage } => Self::Unavailable { vendor, outage },
+            Stop::Interrupted => Self::Interrupted,
+            Stop::Stale => Self::Stale,
+        }
+    }
 }
 
 impl From<Failure> for Stop {

@@ -1,12 +1,13 @@
 //! A workspace in use: moved to a tree, given its copies, and set up.
 
 use std::collections::BTreeSet;
+use std::io::Write;
 use std::path::PathBuf;
 
 use bstr::{BStr, BString};
 use espalier_core::receipt::Cache;
 use espalier_core::task::Surroundings;
-use espalier_git::{Checkout, Lease, Oid};
+use espalier_git::{Checkout, Context, Lease, Oid};
 
 use super::ports::Ports;
 use crate::{Project, Result};
@@ -63,14 +64,25 @@ struct Ready {
 }
 
 impl<'a> Site<'a> {
-    pub fn new(project: &'a Project, group: Group, user: &str) -> Result<Self> {
+    /// A stranger's code gets workspaces whose caches nothing else uses.
+    pub fn new(project: &'a Project, group: Group, user: &str, is_strangers: bool) -> Result<Self> {
+        let pool = format!("{}{}", if is_strangers { "fork" } else { "" }, group.name());
         Ok(Self {
-            lease: project.pool.lease(group.name(), user)?,
+            lease: project.pool.lease(&pool, user)?,
             ports: Ports::reserve()?,
             tmp: PathBuf::new(),
             cache: Cache::Cold,
             ready: None,
         })
+    }
+
+    /// Writes the item afresh, and never through a link that an earlier command left.
+    pub fn write_item(&self, item: &serde_json::Value) -> Result<PathBuf> {
+        let path = self.tmp.join("item.json");
+        espalier_git::remove_all(&path)?;
+        let written = std::fs::File::create_new(&path).and_then(|mut file| writeln!(file, "{item}"));
+        written.doing(|| format!("write {}", path.display()))?;
+        Ok(path)
     }
 
     fn check_out(
