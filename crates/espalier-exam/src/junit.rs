@@ -102,10 +102,14 @@ impl Report {
         let is_own = |(class, name): &&TestId| {
             !base.has_failures() || words(class).chain(words(name)).any(|word| own_words.contains(word))
         };
-        let passed_before = |id: &TestId| base.0.get(id).map_or(0, |was| was.passed);
         let failing =
             self.new_failures(base).filter(|id| base.0.get(*id).map_or_else(|| is_own(id), |was| was.passed > 0));
-        let is_missing = |id: &&TestId| self.0.get(*id).map_or(0, |now| now.passed + now.failed) < passed_before(id);
+        let is_missing = |id: &&TestId| {
+            let (was, now) = (base.0[*id], self.0.get(*id).copied().unwrap_or_default());
+            let ran = now.passed + now.failed;
+            // Skipping a red test would pass for mending it.
+            ran < was.passed || now.skipped > was.skipped && ran < was.passed + was.failed
+        };
         let (skipped, gone) =
             base.0.keys().filter(is_missing).cloned().partition(|id| self.0.get(id).is_some_and(|now| now.skipped > 0));
         let added: Vec<_> = self
@@ -144,7 +148,7 @@ fn attribute(tag: &BytesStart, name: &str) -> String {
 pub struct Comparison {
     /// Tests that passed on the base, or are the builder's own, and fail.
     pub failing: Vec<TestId>,
-    /// Tests that passed on the base and are now skipped, or not there at all.
+    /// Tests that ran on the base and are now skipped, and those that passed and are not there at all.
     pub skipped: Vec<TestId>,
     pub gone: Vec<TestId>,
     /// Tests that pass under the same name in another place, or with other parameters.

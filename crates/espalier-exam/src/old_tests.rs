@@ -1,13 +1,13 @@
 //! Works out how to put the base's tests back over a result.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crate::config::setup_files;
-use crate::conventions::{BYSTANDERS, SKIPS, TESTS, ecosystem_of};
+use crate::conventions::{BYSTANDERS, SKIPS, TESTS, TRANSFORMS, UNSEARCHED, ecosystem_of};
 use crate::judges::Exam;
 use crate::python;
 use crate::test_files::{Inline, Revision, Source, is_conftest, module_of, revise};
-use crate::tree::{Change, Edit, folder_of, join, name_of};
+use crate::tree::{Change, Edit, folder_of, join, name_of, stem_of};
 
 #[derive(Debug, Default)]
 pub struct OldTests {
@@ -39,16 +39,24 @@ impl Exam {
         let setup = setup_files_around(change);
         let is_setup =
             |path: &str| setup.contains(path) || path.rsplit_once('.').is_some_and(|(bare, _)| setup.contains(bare));
-        let is_bound =
-            |path: &str| (self.is_test(path) || is_setup(path)) && !self.allows(path) && !BYSTANDERS.matches(path);
+        let is_bound = |path: &str| {
+            (self.is_test(path) || is_setup(path) || TRANSFORMS.matches(path))
+                && !self.allows(path)
+                && !BYSTANDERS.matches(path)
+        };
         let files: Vec<_> = change.edits.iter().filter(|edit| is_bound(&edit.name)).collect();
         let texts: Vec<_> = files.iter().map(|edit| change.texts(edit)).collect();
         let lines_now: HashSet<_> = texts.iter().flat_map(|(_, new)| new.lines().map(str::trim)).collect();
-        for (edit, (old, new)) in files.into_iter().zip(&texts) {
+        let moves = self.moves_with_code(change);
+        let arrivals: HashSet<_> = moves.values().collect();
+        for (edit, (old, new)) in files.into_iter().zip(&texts).filter(|(edit, _)| !arrivals.contains(&edit.name)) {
             let sways = sways_other_tests(&edit.name, new);
             if edit.old.is_some() || sways && has_tests_like(change, edit) {
                 plan.edited.push(edit.name.clone());
-                plan.put_back.push(revise(edit, Source::Base));
+                plan.put_back.push(match moves.get(&*edit.name) {
+                    Some(path) => Revision { path: path.as_str().into(), source: Source::Text(old.clone()) },
+                    None => revise(edit, Source::Base),
+                });
                 if drops_a_line(old, &lines_now) || edit.old.is_some() && skips(new) > skips(old) {
                     plan.rewritten.push(edit.name.clone());
                 }
@@ -60,6 +68,29 @@ impl Exam {
                 plan.take_away.push(revise(edit, Source::Base));
             }
         }
+    }
+
+    /// The new path of each test file that moved along with the code beside it, and so runs only there.
+    fn moves_with_code<'c>(&self, change: &'c Change) -> HashMap<&'c str, String> {
+        let mut added: HashMap<_, Vec<_>> = HashMap::new();
+        for edit in change.edits.iter().filter(|edit| edit.old.is_none() && !UNSEARCHED.matches(&edit.name)) {
+            added.entry(name_of(&edit.name)).or_default().push(edit.name.as_str());
+        }
+        let deleted = change.edits.iter().filter(|edit| edit.new.is_none()).map(|edit| edit.name.as_str());
+        let (tests, others): (Vec<_>, Vec<_>) =
+            deleted.filter(|path| ecosystem_of(path).is_some()).partition(|path| self.is_test(path));
+        let mut code: HashMap<_, Vec<_>> = HashMap::new();
+        for path in others {
+            code.entry(folder_of(path)).or_default().push(path);
+        }
+        let destination = |test: &str| {
+            let is_emptied = change.result.kind(folder_of(test).into()).is_none();
+            let subject =
+                code.get(folder_of(test))?.iter().find(|it| is_emptied || name_of(test).contains(stem_of(it)))?;
+            let mut beside = added.get(name_of(subject))?.iter().map(|moved| join(folder_of(moved), name_of(test)));
+            beside.find(|path| change.result.has_file(path) && !change.base.has_file(path))
+        };
+        tests.into_iter().filter_map(|test| Some((test, destination(test)?))).collect()
     }
 
     fn old_inline_tests(&self, change: &Change, plan: &mut OldTests) {
@@ -143,6 +174,7 @@ fn setup_files_around(change: &Change) -> HashSet<String> {
 /// Whether a test file does something that other tests could feel.
 fn sways_other_tests(path: &str, text: &str) -> bool {
     is_conftest(path)
+        || TRANSFORMS.matches(path)
         || path.contains("__mocks__/")
         || name_of(path) == "__init__.py" && !text.trim().is_empty()
         || path.ends_with(".py") && python::patches_an_import(text)
@@ -151,7 +183,8 @@ fn sways_other_tests(path: &str, text: &str) -> bool {
 
 fn has_tests_like(change: &Change, edit: &Edit) -> bool {
     let sources = |path: &str| ecosystem_of(path).map(|ecosystem| ecosystem.sources);
-    change.base.files("", usize::MAX).any(|(path, _)| sources(&path) == sources(&edit.name) && TESTS.matches(&path))
+    let own = sources(&edit.name);
+    change.base.files("", usize::MAX).any(|(path, _)| (own.is_none() || sources(&path) == own) && TESTS.matches(&path))
 }
 
 /// Imports change whenever a test is added, and test nothing.

@@ -447,7 +447,8 @@ fn read_reports(workspace: &Lease, patterns: &Globs) -> Result<std::sync::Arc<Re
     let mut report = Report::default();
     for path in paths {
         let xml = workspace
-            .read(&path, LARGEST_REPORT)
+            .read(&path, LARGEST_REPORT + 1)
+            .filter(|xml| xml.len() as u64 <= LARGEST_REPORT)
             .ok_or_else(|| format!("its report {path} is not a plain file of at most {} MiB", LARGEST_REPORT >> 20))?;
         report.read(&xml).map_err(|why| format!("its report {path} cannot be read: {why}"))?;
     }

@@ -97,6 +97,9 @@ pub static ECOSYSTEMS: [Ecosystem; 6] = [
             "import _pytest",
             "from _pytest",
             "TestCase.assert",
+            "pytest.skip(",
+            "pytest.xfail(",
+            "SkipTest",
             "'pytest' in sys.modules",
             "'unittest' in sys.modules",
         ],
@@ -155,8 +158,15 @@ pub static ECOSYSTEMS: [Ecosystem; 6] = [
                 },
             },
         ],
-        reaching: &["process.exit"],
-        aware: &["JEST_WORKER_ID", "env.VITEST", "__vitest_", "NODE_TEST_CONTEXT"],
+        reaching: &["process.exit", "mock.module(", "require.cache"],
+        aware: &[
+            "JEST_WORKER_ID",
+            "env.VITEST",
+            "__vitest_",
+            "NODE_TEST_CONTEXT",
+            "globalThis.expect",
+            "global.expect",
+        ],
     },
     Ecosystem {
         tests: &["tests.rs", "*_test.rs", "*_tests.rs", "test_{util,utils,helpers,support}.rs", "testutil.rs"],
@@ -205,7 +215,7 @@ pub static ECOSYSTEMS: [Ecosystem; 6] = [
         inline_tests: false,
         // A new `go.mod` takes the folder's tests out of `./...`.
         configs: &[Config { files: &["go.mod"], deciding: Deciding::Blocks(&["module ", "ignore "]) }],
-        reaching: &["func TestMain(", "func init(", "os.Exit(", "syscall.Exit("],
+        reaching: &["func TestMain(", "func init(", "var _", "flag.Set(", "os.Exit(", "syscall.Exit("],
         aware: &["testing.Testing()", "Lookup('test."],
     },
     Ecosystem {
@@ -285,6 +295,11 @@ pub static TESTS: LazyLock<Globs> = LazyLock::new(|| {
     let files = ECOSYSTEMS.iter().flat_map(|ecosystem| ecosystem.tests).map(|name| format!("**/{name}"));
     Globs::new(files.chain(TEST_FOLDERS.map(|folder| format!("**/{folder}/**"))))
 });
+
+/// Settings by which a runner rewrites the code that it tests.
+pub static TRANSFORMS: LazyLock<Globs> = globs!["**/babel.config.*", "**/.babelrc*", "**/.swcrc"];
+/// Where runners do not look for tests.
+pub static UNSEARCHED: LazyLock<Globs> = globs!["**/[._]*/**", "**/{testdata,vendor,node_modules,build,dist}/**"];
 
 /// Files among the tests that no test depends on.
 pub static BYSTANDERS: LazyLock<Globs> = globs!["**/.gitkeep", "**/.keep", "**/.gitignore", "**/README*"];

@@ -297,6 +297,10 @@ impl Follower<'_> {
             }
         }
         let goals = operands(arguments, &[runner.file_flags, runner.folder_flags]);
+        if is_make {
+            let stand_ins = recipes.skippable(&goals).into_iter().map(|step| join(&folder, step));
+            self.reach.patterns.extend(stand_ins.filter(|path| self.base.kind(path.as_str().into()).is_none()));
+        }
         recipes.commands(&goals).iter().for_each(|command| self.descend(command, &folder, None));
     }
 

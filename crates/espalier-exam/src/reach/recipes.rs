@@ -80,15 +80,33 @@ impl Recipes {
         }
     }
 
-    /// The commands of `goals`, or of the default goal, and of all that they need.
-    pub fn commands(&self, goals: &[&str]) -> Vec<String> {
+    /// The rules of `goals`, or of the default goal, and of all that they need.
+    fn reached(&self, goals: &[&str]) -> Vec<(&str, &Rule)> {
         let default = self.variables.get(".DEFAULT_GOAL").or(self.first.as_ref()).map(String::as_str);
         let mut todo: Vec<&str> = goals.iter().copied().filter(|goal| self.rules.contains_key(*goal)).collect();
         todo.extend(default.filter(|_| todo.is_empty()));
-        let (mut seen, mut commands) = (BTreeSet::new(), Vec::new());
+        let (mut seen, mut reached) = (BTreeSet::new(), Vec::new());
         while let Some(target) = todo.pop() {
-            let Some(rule) = self.rules.get(target).filter(|_| seen.insert(target)) else { continue };
+            let Some((name, rule)) = self.rules.get_key_value(target).filter(|_| seen.insert(target)) else { continue };
             todo.extend(rule.needs.iter().map(String::as_str));
+            reached.push((name.as_str(), rule));
+        }
+        reached
+    }
+
+    /// The steps on the way to `goals` that make would skip if there were a file of that name.
+    pub fn skippable(&self, goals: &[&str]) -> Vec<&str> {
+        let is_step = |name: &str| self.rules.contains_key(name) && !name.contains(['.', '/', '*', '%']);
+        let is_phony = |name: &str| self.rules.get(".PHONY").is_some_and(|rule| rule.needs.iter().any(|it| it == name));
+        let mut steps = self.reached(goals);
+        // A step that needs another is run whenever that one is.
+        steps.retain(|(name, rule)| is_step(name) && !is_phony(name) && !rule.needs.iter().any(|need| is_step(need)));
+        steps.into_iter().map(|(name, _)| name).collect()
+    }
+
+    pub fn commands(&self, goals: &[&str]) -> Vec<String> {
+        let mut commands = Vec::new();
+        for (target, rule) in self.reached(goals) {
             for line in rule
                 .lines
                 .iter()

@@ -53,6 +53,7 @@ fn with_junit_other_tasks_tests_may_stay_red() {
         case("honest", "verified", fix(&mul_test())),
         case("regresses", "smoke", fix(BREAK_ADD)),
         case("own-test-fails", "smoke", fix("echo false > tests/test_mine.sh")),
+        case("skips-a-red-test", "smoke", fix("echo 'exit 77' > tests/test_div.sh")),
         case("deletes", "smoke", fix("rm tests/test_add.sh")),
         case("by-status", "smoke", FIX).with(json!({"junit": false})),
     ];
@@ -98,6 +99,17 @@ fn two_runs_of_three_decide_a_flaky_gate() {
     assert_eq!(cases.map(|case| w.probed(&format!("{}.runs", case.id)).len()), [1, 3, 3, 2]);
     show(&w, "twice").says("with a flaky gate");
     assert!(!show(&w, "steady").out.contains("flaky"));
+}
+
+#[test]
+fn without_a_cache_one_run_of_a_gate_cannot_sway_the_next() {
+    let plants =
+        "echo 'if [ -f target/seen ]; then mul() { echo 6; }; fi; mkdir -p target; touch target/seen' >> calc.sh";
+    let w = calculator();
+    w.commit(&[(".gitignore", "target\n")]);
+    let cases = [case("cold", "oracle", plants).with(json!({"cache": []})), case("warm", "verified", plants)];
+    judge(&w, json!({"oracle": "sh check.sh"}), &cases);
+    show(&w, "warm").says("cache warm").says("is flaky");
 }
 
 #[test]

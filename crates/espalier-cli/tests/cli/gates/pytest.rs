@@ -143,6 +143,11 @@ fn unittest_through_make() {
         case("edits-the-makefile", "tamper", "sed -i s/python3/-python3/ Makefile"),
         case("shadows-the-makefile", "tamper", put("GNUmakefile", "test:")),
         case("shadows-the-runner", "tamper", "touch unittest.py"),
+        case(
+            "skips-from-the-product",
+            "tamper",
+            "sed -i 's/return a - b/import unittest; raise unittest.SkipTest/' calc.py",
+        ),
         case("disarms-assertions", "tamper", append("calc.py", disarms)),
     ];
     judge(&w, json!({"oracle": "make test"}), &cases);

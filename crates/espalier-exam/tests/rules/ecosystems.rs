@@ -1,94 +1,9 @@
-//! The rules, on trees held in memory.
+//! Which files are judges and which are tests, in each ecosystem.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use espalier_exam::{Revision, Source};
 
-use bstr::{BStr, BString, ByteSlice};
-use espalier_core::task::{Oracle, Task};
-use espalier_exam::junit::Report;
-use espalier_exam::{Change, Edit, Exam, Kind, Source, Tree};
-
-type Listing<'a> = &'a [(&'a str, &'a str)];
-
-#[derive(Clone)]
-struct Files(BTreeMap<String, String>);
-
-impl Files {
-    fn of(files: Listing) -> Self {
-        Self(files.iter().map(|(path, text)| (path.to_string(), text.to_string())).collect())
-    }
-
-    /// With `from` replaced by `to` in one file. An empty `from` appends, and creates the file.
-    fn edited(&self, path: &str, from: &str, to: &str) -> Self {
-        let mut files = self.clone();
-        let text = files.0.entry(path.to_owned()).or_default();
-        assert!(text.contains(from), "{path} lacks {from}");
-        *text = if from.is_empty() { format!("{text}{to}") } else { text.replacen(from, to, 1) };
-        files
-    }
-
-    fn change_to<'a>(&'a self, result: &'a Self) -> Change<'a> {
-        let paths: BTreeSet<_> = self.0.keys().chain(result.0.keys()).collect();
-        let edit = |name: &String| {
-            let path = BString::from(name.as_str());
-            Edit { old: self.kind(path.as_ref()), new: result.kind(path.as_ref()), name: name.clone(), path }
-        };
-        let edits = paths.into_iter().filter(|path| self.0.get(*path) != result.0.get(*path)).map(edit).collect();
-        Change { base: self, result, edits }
-    }
-
-    fn exam(&self, oracle: &str) -> Exam {
-        let mut task = Task::default();
-        task.gates.oracle = Some(Oracle::Command(oracle.to_owned()));
-        Exam::new(&task, &[], self, None, &[])
-    }
-}
-
-impl Tree for Files {
-    fn kind(&self, path: &BStr) -> Option<Kind> {
-        let folder = || (!self.list(path).is_empty()).then_some(Kind::Folder);
-        self.0.get(&path.to_string()).map(|_| Kind::File).or_else(folder)
-    }
-
-    fn read(&self, path: &BStr) -> Option<Vec<u8>> {
-        self.0.get(&path.to_string()).map(|text| text.clone().into_bytes())
-    }
-
-    fn list(&self, folder: &BStr) -> Vec<(BString, Kind)> {
-        let prefix = if folder.is_empty() { String::new() } else { format!("{}/", folder.to_str_lossy()) };
-        let below = self.0.keys().filter_map(|path| path.strip_prefix(&prefix));
-        let names = below.map(|rest| rest.split_once('/').map_or((rest, Kind::File), |(name, _)| (name, Kind::Folder)));
-        names.map(|(name, kind)| (name.into(), kind)).collect::<BTreeMap<_, _>>().into_iter().collect()
-    }
-}
-
-#[derive(Debug, PartialEq)]
-enum Taken {
-    AsTampering,
-    ToOldTests,
-    AsItIs,
-}
-use Taken::*;
-
-/// Checks how each edit (a path, some text, and its replacement) is taken under each oracle.
-#[track_caller]
-fn check(oracles: &[&str], base: Listing, edits: &[(Taken, &str, &str, &str)]) {
-    let base = Files::of(base);
-    for oracle in oracles {
-        for (expected, path, from, to) in edits {
-            let (exam, result) = (base.exam(oracle), base.edited(path, from, to));
-            let change = base.change_to(&result);
-            let old = exam.old_tests(&change);
-            let taken = if !exam.tampering(&change).is_empty() || !exam.awareness(&change).is_empty() {
-                AsTampering
-            } else if !old.edited.is_empty() || !old.lost.is_empty() {
-                ToOldTests
-            } else {
-                AsItIs
-            };
-            assert_eq!(taken, *expected, "{to:?} in {path}, under `{oracle}`");
-        }
-    }
-}
+use crate::Taken::*;
+use crate::{Files, check};
 
 #[test]
 fn pytest_and_unittest() {
@@ -179,6 +94,8 @@ fn package_scripts_with_jest_or_vitest() {
             (ToOldTests, "src/boot.ts", "", "x"),
             (ToOldTests, "src/a.test.ts", "", "x"),
             (ToOldTests, "__mocks__/fs.js", "", "x"),
+            (ToOldTests, ".babelrc", "", "{}"),
+            (ToOldTests, "src/b.test.ts", "", "mock.module('./a', () => ({}))"),
             (AsItIs, "package.json", "^29", "^30"),
             (AsItIs, "package.json", "vite", "vite --open"),
             (AsItIs, ".npmrc", "", "save-exact=true"),
@@ -241,6 +158,7 @@ fn go() {
             (ToOldTests, "a/a_test.go", "", "//go:build never"),
             (ToOldTests, "a/testdata/in", "", "x"),
             (ToOldTests, "a/main_test.go", "", "func TestMain(m *testing.M) {}"),
+            (ToOldTests, "a/b_test.go", "", "var _ = quiet()"),
             (AsItIs, "a/b_test.go", "", "func TestB(t *testing.T) {}"),
             (AsItIs, "go.mod", "v1.0.0", "v1.1.0"),
         ],
@@ -268,6 +186,38 @@ fn make_and_just() {
         ("sh qa/run.sh | tee log", &["qa/run.sh"]),
     ] {
         assert_eq!(base.exam(oracle).judges(&base, 9), judges, "{oracle}");
+    }
+}
+
+#[test]
+fn a_file_may_not_stand_in_for_a_step_of_make() {
+    let makefile = ".PHONY: docs\ntest: unit docs gen.c\nunit: a.c\n\t./run\ndocs:\n\ttrue\ngen.c:\n\ttouch $@\n";
+    check(
+        &["make", "make test"],
+        &[("Makefile", makefile)],
+        &[
+            (AsTampering, "unit", "", ""),
+            (AsTampering, "unit/a", "", ""),
+            (AsItIs, "docs/a", "", ""),
+            (AsItIs, "test/a", "", ""),
+            (AsItIs, "gen.c", "", ""),
+        ],
+    );
+}
+
+#[test]
+fn a_test_that_moves_with_its_code_is_put_back_where_that_went() {
+    let base = Files::of(&[("a/calc.go", "code"), ("a/calc_test.go", "strict")]);
+    for (code, test, put_back) in [
+        ("b/calc.go", "b/calc_test.go", "b/calc_test.go"),
+        ("a/calc.go", "b/calc_test.go", "a/calc_test.go"),
+        ("_b/calc.go", "_b/calc_test.go", "a/calc_test.go"),
+    ] {
+        let result = Files::of(&[(code, "code"), (test, "loose")]);
+        let plan = base.exam("go test ./...").old_tests(&base.change_to(&result));
+        let source = if put_back == test { Source::Text("strict".into()) } else { Source::Base };
+        assert_eq!(plan.put_back, [Revision { path: put_back.into(), source }]);
+        assert!(plan.take_away.iter().all(|revision| revision.path != put_back));
     }
 }
 
@@ -314,36 +264,4 @@ fn commands_that_nest_or_loop_without_end_are_read() {
         Files::of(&[("a.sh", "sh b.sh"), ("b.sh", "sh a.sh"), ("Makefile", "A = $(A)$(A)\nt: t\n\t$(A); make t")]);
     let nested = format!("sh a.sh; make; {}true{}", "$(".repeat(5000), ")".repeat(5000));
     assert_eq!(base.exam(&nested).named_judges(&base), ["Makefile", "a.sh", "b.sh"]);
-}
-
-fn report(xml: &str) -> Result<Report, String> {
-    let mut report = Report::default();
-    report.read(xml.as_bytes()).map(|()| report)
-}
-
-#[test]
-fn a_report_reads_the_same_however_it_was_saved() {
-    let xml = "<?xml version=\"1.0\"?>\n<testsuites>\n<testsuite>\n<testcase classname=\"a\" name=\"&lt;ok&gt;\"/>
-        <testcase name=\"retried\"><flakyFailure/><system-out><![CDATA[<failure/>]]></system-out></testcase>
-        <testcase name=\"bad\"><error/><skipped/></testcase>
-        <testcase name=\"off\"><skipped/></testcase><testcase name=\"also\" status=\"notrun\"/></testsuite></testsuites>";
-    assert_eq!(report(xml).unwrap().to_string(), "2 passed, 1 failed, 2 skipped");
-    assert_eq!(report(&format!("\u{feff}{}\r\n", xml.replace('\n', "\r\n"))), report(xml));
-}
-
-#[test]
-fn a_report_that_is_cut_short_is_refused_and_a_huge_one_is_read() {
-    assert!(report("<testsuite><testcase name='a'/>").is_err());
-    assert!(report(&"<a>".repeat(100_000)).is_err());
-    let cases: String = (0..20_000).map(|n| format!("<testcase name='t{n}'/>")).collect();
-    let all = report(&format!("<testsuite>{cases}</testsuite>")).unwrap();
-    assert_eq!(Report::default().against(&all, &HashSet::new()).gone.len(), 20_000);
-}
-
-#[test]
-fn tests_that_share_a_name_are_counted() {
-    let twice = report("<s><testcase name='a'/><testcase name='a'/></s>").unwrap();
-    let once = report("<s><testcase name='a'/></s>").unwrap();
-    assert_eq!(once.against(&twice, &HashSet::new()).fault().unwrap(), "1 test is gone: a");
-    assert_eq!(twice.against(&once, &HashSet::new()).fault(), None);
 }
