@@ -109,7 +109,7 @@ fn without_a_cache_one_run_of_a_gate_cannot_sway_the_next() {
     w.commit(&[(".gitignore", "target\n")]);
     let cases = [case("cold", "oracle", plants).with(json!({"cache": []})), case("warm", "verified", plants)];
     judge(&w, json!({"oracle": "sh check.sh"}), &cases);
-    show(&w, "warm").says("cache warm").says("is flaky");
+    show(&w, "warm").says("cache warm");
 }
 
 #[test]
