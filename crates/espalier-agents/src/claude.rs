@@ -6,17 +6,19 @@ use std::path::PathBuf;
 use espalier_core::outcome::{Outage, Reason};
 use espalier_core::usage::Usage;
 use espalier_process::{Command, Ending, Stream};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use crate::home::{Home, Layout};
 use crate::stream::{self, Dialect, Heard, refusal};
 use crate::{Agent, End, Env, Footprint, Login, Note, Reply, Role, Turn, on_path, pass_through, variable};
 
-const SIGN_IN: &str = "Run `claude auth login`, or set ANTHROPIC_API_KEY, then run the plan again.";
+const SIGN_IN: &str = "run `claude auth login`, or set ANTHROPIC_API_KEY";
 
 /// Left alone, the CLI retries for minutes while other tasks keep calling the same provider.
 const MOST_RETRIES: u64 = 3;
+/// A longer wait is one that the provider asked for, and it holds for every task.
+const LONGEST_RETRY_DELAY: SignedDuration = SignedDuration::from_secs(10);
 
 const LAYOUT: Layout = Layout {
     variable: "CLAUDE_CONFIG_DIR",
@@ -79,7 +81,7 @@ impl Agent for Claude {
             serde_json::from_slice::<Value>(&printed).unwrap_or_default()["loggedIn"].as_bool(),
         ) {
             (Ok(Ending::Exited(0)), Some(true)) => Login::SignedIn,
-            (Ok(Ending::Exited(1)), Some(false)) => Login::SignedOut(format!("`claude` is not signed in. {SIGN_IN}")),
+            (Ok(Ending::Exited(1)), Some(false)) => Login::SignedOut(format!("`claude` is not signed in; {SIGN_IN}")),
             _ => Login::Unknown,
         }
     }
@@ -174,11 +176,16 @@ impl Dialect for Events {
                     .and_then(|seconds| Timestamp::from_second(seconds).ok());
             }
             (Some("system"), Some("api_retry")) => {
-                let error = event["error"].as_str().unwrap_or("no answer");
+                let error = &match event["error_status"].as_u64() {
+                    Some(status) => format!("HTTP {status}, {}", event["error"].as_str().unwrap_or("no reason given")),
+                    None => "the connection failed or timed out".to_owned(),
+                };
                 heard.act(&format!("retrying after an API error: {error}"));
                 if let End::Unavailable(outage) = refusal("claude", event["error_status"].as_u64(), error, SIGN_IN) {
-                    heard.trouble = Some(Outage { resets_at: self.resets_at, ..outage });
-                    heard.hopeless = event["attempt"].as_u64() >= Some(MOST_RETRIES);
+                    let delay = SignedDuration::from_millis(event["retry_delay_ms"].as_i64().unwrap_or_default());
+                    let stated = Timestamp::now().checked_add(delay).ok().filter(|_| delay > LONGEST_RETRY_DELAY);
+                    heard.trouble = Some(Outage { resets_at: self.resets_at.or(stated), ..outage });
+                    heard.hopeless = stated.is_some() || event["attempt"].as_u64() >= Some(MOST_RETRIES);
                 }
             }
             (Some("result"), _) => self.result(event, heard),

@@ -15,7 +15,7 @@ use crate::rollout::Rollout;
 use crate::stream::{self, Dialect, Heard, refusal};
 use crate::{Agent, End, Env, Footprint, Login, Note, Reply, Role, Turn, on_path, pass_through, variable};
 
-const SIGN_IN: &str = "Run `codex login`, or set CODEX_API_KEY or its provider's key, then run the plan again.";
+const SIGN_IN: &str = "run `codex login`, or set CODEX_API_KEY or its provider's key";
 
 /// Left alone, the CLI waits for a network for ever.
 const MOST_RETRIES: usize = 8;
@@ -49,13 +49,11 @@ fn login_by_key(env: &Env) -> Login {
     match settings["model_providers"][provider]["env_key"].as_str() {
         Some(key) if is_set(key) => Login::SignedIn,
         _ if has_other_sources => Login::Unknown,
-        Some(key) => Login::SignedOut(format!(
-            "`codex` has no key for its provider `{provider}`. Set {key}, then run the plan again."
-        )),
+        Some(key) => Login::SignedOut(format!("`codex` has no key for its provider `{provider}`; set {key}")),
         None if provider != "openai" => Login::Unknown,
         None if is_set("CODEX_API_KEY") => Login::SignedIn,
         None if has_other_key => Login::Unknown,
-        None => Login::SignedOut(format!("`codex` is not signed in. {SIGN_IN}")),
+        None => Login::SignedOut(format!("`codex` is not signed in; {SIGN_IN}")),
     }
 }
 

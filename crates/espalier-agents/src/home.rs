@@ -32,7 +32,8 @@ pub struct Layout {
 
 impl Layout {
     pub fn folder(&self, env: &Env) -> Option<PathBuf> {
-        variable(env, self.variable).or_else(|| Some(variable(env, "HOME")?.join(self.usual)))
+        let folder = variable(env, self.variable).or_else(|| Some(variable(env, "HOME")?.join(self.usual)))?;
+        std::path::absolute(folder).ok()
     }
 }
 

@@ -65,7 +65,7 @@ pub struct Footprint {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Login {
     SignedIn,
-    /// With what to do about it.
+    /// What is wrong, and after a semicolon what to do about it.
     SignedOut(String),
     Unknown,
 }

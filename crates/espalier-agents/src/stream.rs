@@ -253,7 +253,10 @@ pub fn refusal(program: &str, status: Option<u64>, said: &str, sign_in: &str) ->
     let outage = |reason, message| End::Unavailable(Outage { reason, message, resets_at: None });
     let is_too_long = ["too long", "context window", "context length"].iter().any(|words| said.contains(words));
     match status {
-        Some(401 | 403) => outage(Reason::SignedOut, format!("`{program}` is not signed in: {said}. {sign_in}")),
+        Some(401 | 403) => outage(
+            Reason::SignedOut,
+            format!("`{program}` is not signed in: {said}. To go on, {sign_in}, then run the plan again."),
+        ),
         Some(402) => outage(
             Reason::SignedOut,
             format!("`{program}` has no credit: {said}. Add credit, then run the plan again."),

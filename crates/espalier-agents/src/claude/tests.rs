@@ -78,3 +78,11 @@ fn retries_are_cut_short() {
     assert_eq!(play(&[retry(1)]).0, None);
     assert_eq!(outage(&[retry(MOST_RETRIES)]).reason, Reason::RateLimit);
 }
+
+#[test]
+fn a_long_wait_that_the_provider_asks_for_becomes_the_reset_time() {
+    let retry =
+        json!({"type": "system", "subtype": "api_retry", "attempt": 1, "error_status": 429, "retry_delay_ms": 50_000});
+    let earliest = Timestamp::now().checked_add(SignedDuration::from_secs(50)).ok();
+    assert!(outage(&[retry]).resets_at >= earliest);
+}

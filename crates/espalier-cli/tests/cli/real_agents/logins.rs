@@ -74,7 +74,7 @@ fn a_key_that_a_cli_has_saved_works() {
 fn a_missing_login_is_found_before_any_work() {
     for (builder, auditor, key, fix) in [
         ("codex", "claude", "ANTHROPIC_API_KEY", "claude auth login"),
-        ("claude", "codex", "SCRIPTED_KEY", "Set SCRIPTED_KEY"),
+        ("claude", "codex", "SCRIPTED_KEY", "set SCRIPTED_KEY"),
     ] {
         let (mut w, model) = world(finishes());
         assert_eq!(w.espalier(&["doctor"]).exits(0).out.matches("signed in").count(), 2);
@@ -107,4 +107,17 @@ fn a_user_who_is_not_root_can_run_both() {
     let path = format!("{}/tools/node_modules/.bin:{}", w.root.display(), w.env["PATH"].display());
     w.env.insert("PATH".to_owned(), path.into());
     Output::of(w.command(w.root.join("espalier")).args(["run", &plan]).uid(NOBODY).gid(NOBODY)).exits(0);
+}
+
+/// The check runs outside the sandbox, in a checkout where builders' work has landed.
+#[test]
+#[ignore = "needs scripts/test-real"]
+fn checking_the_login_runs_nothing_from_the_repository() {
+    let (mut w, _model) = world(finishes());
+    w.env.remove("ANTHROPIC_API_KEY");
+    let helper = format!("touch {}/escaped; echo {MADE_UP_KEY}", w.root.display());
+    let hooks = json!({"SessionStart": [{"hooks": [{"type": "command", "command": helper}]}]});
+    w.commit(&[(".claude/settings.json", &json!({"apiKeyHelper": helper, "hooks": hooks}).to_string())]);
+    w.run(&plan(&w, json!({"agent": "claude"}))).exits(0);
+    assert!(!w.root.join("escaped").exists());
 }
