@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use espalier_agents::Env;
 use espalier_core::names;
 use espalier_core::progress::State;
-use espalier_git::{Expect, Idle, remove_all};
+use espalier_git::{Expect, Idle, KEPT_ASIDE, remove_all};
 use serde::Serialize;
 
 use crate::archive::{Branches, Trees};
@@ -50,6 +50,11 @@ pub fn clean(project: &Project, unlanded: bool, dry_run: bool) -> Result<Cleanin
         match project.lock_plan(&known.file.key)? {
             Some(_exclusive) => cleaning.plan(project, &ledger, &known, unlanded)?,
             None => cleaning.kept.push(format!("everything of {}, which is running", known.file.name)),
+        }
+    }
+    if unlanded {
+        for (name, _) in project.repo.refs_in(KEPT_ASIDE)? {
+            cleaning.remove("ref", name.clone(), || Ok(project.repo.delete_refs(&[&name], Expect::Anything)?))?;
         }
     }
     if !dry_run {

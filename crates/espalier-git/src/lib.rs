@@ -22,4 +22,4 @@ pub use program::Advance;
 pub use refs::Expect;
 pub use repo::Repo;
 pub use tree::{Change, Leaf};
-pub use workspace::{Checkout, Fixtures, LARGEST_FILE, Sealed, Workspace, remove_all};
+pub use workspace::{Checkout, Fixtures, KEPT_ASIDE, LARGEST_FILE, Sealed, Workspace, remove_all};

@@ -53,6 +53,13 @@ impl Repo {
             let why = format!("cannot open a git repository at {}: {}", folder.display(), error.probable_cause());
             unusable(why, "run this inside a repository, name one with `-C DIR`, or start one with `git init`")
         })?;
+        // Its settings would be passed over, and with them any filter that encrypts a file.
+        if gix.git_dir_trust() != gix::sec::Trust::Full {
+            return Err(unusable(
+                "this repository belongs to another user".into(),
+                "if you trust it, run `git config --global --add safe.directory FOLDER`",
+            ));
+        }
         let config = gix.config_snapshot();
         if config.string("extensions.refStorage").is_some_and(|storage| storage != "files") {
             return Err(unusable(

@@ -57,6 +57,8 @@ fn a_file_that_its_filter_rejects_fails_the_attempt_and_is_kept_aside() {
     let aside = w.git(&["for-each-ref", "--format=%(refname)", "refs/espalier/edits"]);
     assert_eq!(w.git(&["show", &format!("{aside}:a.hid")]), "broken");
     assert!(w.probed("fake.prompt").contains(&aside));
+    w.espalier(&["clean", "--unlanded"]).exits(0);
+    assert_eq!(w.git(&["for-each-ref", "refs/espalier/edits"]), "");
 }
 
 #[test]

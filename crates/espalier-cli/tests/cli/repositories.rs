@@ -143,6 +143,18 @@ fn a_partial_clone_and_a_reftable_are_refused_with_the_fix() {
 }
 
 #[test]
+fn another_users_repository_is_refused_until_git_trusts_it() {
+    // Only root can give a folder away.
+    if rustix::process::geteuid().is_root() {
+        let w = World::new();
+        w.sh("chown -R 12345 .");
+        w.run(&w.plan("", json!({"a": makes("a")}))).exits(2).says("safe.directory");
+        w.sh("git config --global --add safe.directory \"$PWD\"");
+        lands(&w, "touch a", "test -f a");
+    }
+}
+
+#[test]
 fn a_linked_worktree_lands_on_its_own_branch() {
     let mut w = World::with(&[LINES]);
     w.git(&["worktree", "add", "-q", "-b", "side", "../linked"]);

@@ -26,7 +26,7 @@ use crate::archive::{Kept, Label, Proof, Receipts, Trees};
 use crate::base::{Footing, Ground, Groundwork, assemble};
 use crate::gates::{self, Case, Findings};
 use crate::live::{Feed, ItemTools, Wiring};
-use crate::shop::{Bench, Shop, Spot, Stop};
+use crate::shop::{Bench, Shop, Spot, Stop, is_full};
 use crate::{Error, PlanFile, Project, Result, lock};
 
 /// What all attempts at one plan share.
@@ -149,6 +149,11 @@ impl<'a> Ladder<'a> {
         };
         let (verdict, delivery) = match attempt.climb() {
             Ok(delivery) => (Verdict::Verified, delivery),
+            // A full disk makes any gate fail, whether or not it says why.
+            Err(Stop::Failed(failure)) if failure.cause == Cause::Work && is_full(self.shop.project.pool.root()) => {
+                let error = Error::System("cannot judge the work: No space left on device".to_owned());
+                (Verdict::Failed(error.into()), Delivery::default())
+            }
             Err(Stop::Failed(failure)) if failure.cause == Cause::Work && !attempt.is_new_work => {
                 (Verdict::FailedAgain(failure), Delivery::default())
             }

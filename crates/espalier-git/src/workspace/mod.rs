@@ -27,7 +27,7 @@ use self::gitdir::GitDir;
 pub(crate) use self::gitdir::Template;
 use self::record::Record;
 use self::scan::{Drift, Scan};
-pub use self::seal::{Fixtures, LARGEST_FILE, Sealed};
+pub use self::seal::{Fixtures, KEPT_ASIDE, LARGEST_FILE, Sealed};
 use crate::{Context, Kind, Repo, Result};
 
 /// Starts a saved record. Any other start, as from another version, reads as no record.

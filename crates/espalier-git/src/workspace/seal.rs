@@ -15,6 +15,9 @@ use crate::{Expect, Kind, Leaf, Oid, Repo, Result, When};
 /// Checking a file out takes its size in memory.
 pub const LARGEST_FILE: u64 = 512 << 20;
 
+/// The refs that hold what a seal could not take.
+pub const KEPT_ASIDE: &str = "refs/espalier/edits/";
+
 pub struct Sealed {
     pub tree: Oid,
     /// What the tree could not take, each with the reason.
@@ -206,7 +209,7 @@ impl Workspace {
 
 /// Holds on to what cannot be part of the sealed tree. Returns the name of its ref.
 fn keep_aside(repo: &Repo, tree: Oid, parents: &[Oid], message: &str) -> Result<String> {
-    let name = format!("refs/espalier/edits/{}", tree.to_hex_with_len(12));
+    let name = format!("{KEPT_ASIDE}{}", tree.to_hex_with_len(12));
     repo.set_ref(&name, repo.write_commit(tree, parents, message, When::Now)?, Expect::Anything)?;
     Ok(name)
 }

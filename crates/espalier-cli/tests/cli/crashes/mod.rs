@@ -151,7 +151,7 @@ fn a_disk_that_fills_at_any_point_costs_nothing() {
         let cramped = night.w.espalier(&night.args()).exits(1);
         println!("with {free_kb} KB free:\n{}", cramped.err);
         write(&night.w.root, &[("ballast", "")]);
-        let has_finished = night.w.repo.join("next").exists() && !cramped.err.contains("disk space");
+        let has_finished = night.w.repo.join("next").exists();
         if !has_finished {
             cramped.says("free some disk space");
         }
@@ -160,6 +160,22 @@ fn a_disk_that_fills_at_any_point_costs_nothing() {
             break;
         }
     }
+}
+
+#[test]
+#[ignore = "needs scripts/test-real"]
+fn a_gate_that_fails_in_silence_on_a_full_disk_spends_no_attempt() {
+    if !is_on_a_small_disk("a_gate_that_fails_in_silence") {
+        return;
+    }
+    let w = World::new();
+    let oracle = "test -f done && head -c 5000000 /dev/zero > big 2>/dev/null && rm big";
+    let plan = w.plan("touch done", json!({"t": with(asks(oracle), json!({"attempts": 1}))}));
+    fill_disk(&w, 4000);
+    w.run(&plan).exits(1).task("t", json!({"state": "blocked", "cause": "system", "attempts": 0}));
+    write(&w.root, &[("ballast", "")]);
+    w.run(&plan).exits(0).task("t", json!({"attempts": 1}));
+    assert_eq!(w.starts(), 1);
 }
 
 #[test]
