@@ -97,6 +97,10 @@ impl Agent for Codex {
         }
     }
 
+    fn is_a_model(&self) -> bool {
+        true
+    }
+
     fn take_turn(&self, turn: Turn, listener: &mut dyn FnMut(Note)) -> io::Result<Reply> {
         stream::take_turn::<Events>("codex", &turn, listener)
     }

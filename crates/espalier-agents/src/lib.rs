@@ -48,6 +48,11 @@ pub trait Agent: Send + Sync {
         Login::Unknown
     }
 
+    /// Whether a model is behind it, which can follow instructions such as the proof loop.
+    fn is_a_model(&self) -> bool {
+        false
+    }
+
     /// Runs one turn to its end. An error is the system's fault, never the agent's.
     fn take_turn(&self, turn: Turn, listener: &mut dyn FnMut(Note)) -> io::Result<Reply>;
 }
@@ -83,6 +88,8 @@ pub struct Turn<'a> {
     pub model: Option<&'a str>,
     /// A conversation to take up again. If that cannot be done, `prompt` starts a new one.
     pub resume: Option<&'a Conversation>,
+    /// What a resumed conversation is told.
+    pub follow_up: &'a str,
     pub budget: Budget,
     /// How long the model may leave the agent waiting.
     pub silence: Duration,

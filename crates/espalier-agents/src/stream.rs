@@ -16,9 +16,6 @@ use crate::{End, Note, Reply, Role, Turn};
 /// How often the CLI's files are looked at while it works.
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 
-const CARRY_ON: &str = "You were interrupted, through no fault of yours. Your files are as you left them, \
-                        in the current folder. Carry on with the same task from where you stopped.";
-
 /// One CLI's arguments and events.
 pub trait Dialect: Default {
     const LAYOUT: &'static Layout;
@@ -203,7 +200,7 @@ fn run<D: Dialect>(
         silence: turn.silence,
         last_look: Instant::now(),
     };
-    let exit = match launch.run(resume.map_or(turn.prompt, |_| CARRY_ON).as_bytes(), &mut reader) {
+    let exit = match launch.run(resume.map_or(turn.prompt, |_| turn.follow_up).as_bytes(), &mut reader) {
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) => {
             return Ok((
                 End::Misconfigured(format!("`{program}` cannot be started: {error}. Run `espalier doctor`.")).into(),

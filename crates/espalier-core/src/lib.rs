@@ -8,6 +8,7 @@ pub mod names;
 pub mod outcome;
 pub mod plan;
 pub mod progress;
+pub mod proof;
 pub mod pull;
 pub mod receipt;
 pub mod reconciler;

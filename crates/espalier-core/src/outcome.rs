@@ -46,6 +46,7 @@ words! {
         OldTests = "old_tests",
         Knockout = "knockout",
         Holdout = "holdout",
+        Proof = "proof",
         Audit = "audit",
         OracleHolds = "oracle_holds",
         Conflict = "conflict",

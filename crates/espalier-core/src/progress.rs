@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::outcome::{Cause, Conversation, Delivery, Failure, Reason, words};
+use crate::proof::Claim;
 use crate::receipt::{Evidence, Receipt};
 use crate::task::{Task, Work};
 use crate::text::{beginning, headline, shell_word};
@@ -74,6 +75,8 @@ pub struct Progress {
     pub judged: Option<String>,
     pub evidence: Vec<Evidence>,
     pub conversation: Option<Conversation>,
+    /// The builder's proof loop, as far as it has got.
+    pub claim: Option<Box<Claim>>,
     pub grant: Grant,
     pub note: Option<String>,
     pub allow: Vec<String>,
@@ -137,6 +140,7 @@ impl Progress {
                 // What an operator said of this very work still stands.
                 state: Some(older.state).filter(|s| matches!(s, State::Skipped | State::Cancelled)).unwrap_or_default(),
                 failure: older.failure.filter(|failure| matches!(failure.reason, Reason::Skipped | Reason::Cancelled)),
+                claim: older.claim,
                 note: older.note,
                 allow: older.allow,
                 ..Self::new(task)

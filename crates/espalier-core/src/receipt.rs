@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::outcome::words;
+use crate::proof::Claim;
 use crate::task::{Oracle, Sandbox, Task, Work};
 use crate::text::some_of;
 use crate::usage::Usage;
@@ -41,6 +42,8 @@ pub struct Receipt {
     pub tried: Vec<String>,
     pub unchecked: Vec<String>,
     pub flaky: bool,
+    /// The builder's own proof loop. Its evidence is in `evidence`.
+    pub claim: Option<Claim>,
     /// Its commit changes nothing, and only its item's oracle was asked.
     pub is_codeless: bool,
     /// The tools that wrote something for it, in order.
@@ -70,6 +73,7 @@ words! {
         OldTests = "old_tests",
         Knockout = "knockout",
         Holdout = "holdout",
+        Proof = "proof",
         Audit = "audit",
         Publish = "publish",
     }
@@ -153,7 +157,8 @@ impl Receipt {
         if self.is_codeless && self.task.gates.item_oracle.is_some() {
             return None;
         }
-        let on_result = self.evidence.iter().filter(|evidence| evidence.tree == self.tree);
+        let on_result =
+            self.evidence.iter().filter(|evidence| evidence.tree == self.tree && evidence.gate != Rung::Proof);
         let last_status: BTreeMap<_, _> = on_result.map(|it| (it.command.as_str(), it.exit_status)).collect();
         let gates = &self.task.gates;
         // With a JUnit report the smoke is judged test by test, so any status may be a pass.

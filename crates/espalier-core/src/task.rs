@@ -149,6 +149,8 @@ pub enum Sandbox {
 pub struct Policy {
     /// One entry an attempt; the last serves all later ones.
     pub agents: Vec<AgentChoice>,
+    /// Whether the agent must complete the proof loop. `None` leaves that to the kind of agent.
+    pub proof: Option<bool>,
     pub locks: Vec<String>,
     pub attempts: u32,
     pub timeout: Duration,
@@ -287,6 +289,7 @@ impl Default for Policy {
     fn default() -> Self {
         Self {
             agents: Vec::new(),
+            proof: None,
             locks: Vec::new(),
             attempts: 3,
             timeout: Duration::from_mins(30),

@@ -32,7 +32,7 @@ impl Identity {
         // A join has no work, so only its version tells it from another.
         let intent = if task.work == Work::Join { version.clone() } else { digest(&(&work, &task.gates.oracle)) };
         let policy = &task.policy;
-        let limits = (&policy.agents, policy.attempts, policy.timeout, policy.silence, policy.budget);
+        let limits = (&policy.agents, policy.proof, policy.attempts, policy.timeout, policy.silence, policy.budget);
         Self { version, work, intent, settings: digest(&(limits, surroundings, agents)) }
     }
 

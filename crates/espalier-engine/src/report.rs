@@ -200,6 +200,8 @@ pub struct Details {
     pub done_when: Option<String>,
     pub tools_called: Vec<String>,
     pub misfire: Option<String>,
+    /// What the builder claimed beyond the oracle.
+    pub criteria: Vec<String>,
     pub base: Option<String>,
     pub tree: Option<String>,
     pub built_by: Option<String>,
@@ -226,13 +228,15 @@ impl Details {
         let kept = commit.and_then(|commit| Trees::read(&project.repo, commit));
         let proven =
             receipt.cloned().unwrap_or_else(|| Receipt { evidence: progress.evidence.clone(), ..Receipt::default() });
+        let claim = proven.claim.or(progress.claim.as_deref().cloned()).unwrap_or_default();
         Self {
             entry,
             work: task.work.text().to_owned(),
             oracle: task.gates.oracle.clone(),
             done_when: task.done_when(),
             tools_called: proven.tools_called,
-            misfire: task.gates.misfire.clone(),
+            misfire: task.gates.misfire.clone().or(claim.misfire),
+            criteria: claim.criteria,
             base: kept.as_ref().map(|kept| kept.base.to_string()),
             tree: kept.map(|kept| kept.tree.to_string()),
             built_by: proven.built_by,

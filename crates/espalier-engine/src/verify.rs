@@ -154,7 +154,8 @@ fn run_again(
     let mut bench = Bench::new(&shop, base, &tasks.iter().collect::<Vec<_>>(), std::io::sink(), &listener);
     (bench.attempt, bench.cancel) = (receipt.attempts, cancel.clone());
     let needs = tasks[1..].iter().map(|need| (need, proof.base == proof.tip)).collect();
-    let case = Case { task: &tasks[0], needs, plan: None, allowed: &receipt.allowed, audit_budget: None };
+    let case =
+        Case { task: &tasks[0], needs, plan: None, allowed: &receipt.allowed, audit_budget: None, proof: Ok(None) };
     let judged = gates::baseline(&mut bench, &tasks[0])
         .and_then(|_| gates::judge(&mut bench, &case, Spot { head: proof.commit, tree: proof.change.to }));
     verification.rerun = bench.evidence;

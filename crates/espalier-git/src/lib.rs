@@ -9,6 +9,7 @@ mod pool;
 mod program;
 mod refs;
 mod repo;
+mod snapshot;
 mod tree;
 mod workspace;
 
@@ -21,5 +22,6 @@ pub use pool::{Idle, Lease, Pool};
 pub use program::Advance;
 pub use refs::Expect;
 pub use repo::Repo;
+pub use snapshot::Snapshot;
 pub use tree::{Change, Leaf};
 pub use workspace::{Checkout, Fixtures, KEPT_ASIDE, LARGEST_FILE, Sealed, Workspace, remove_all};

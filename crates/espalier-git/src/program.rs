@@ -21,7 +21,7 @@ pub enum Advance {
     Refused(String),
 }
 
-fn git(folder: &Path) -> Command {
+pub(crate) fn git(folder: &Path) -> Command {
     let mut git = Command::new("git");
     for inherited in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"] {
         git.env_remove(inherited);
@@ -35,7 +35,7 @@ fn output(command: &mut Command) -> Result<Output> {
     command.output().doing(|| "run `git`, which must be on PATH")
 }
 
-fn stdout(command: &mut Command) -> Result<Vec<u8>> {
+pub(crate) fn stdout(command: &mut Command) -> Result<Vec<u8>> {
     let done = output(command)?;
     if done.status.success() { Ok(done.stdout) } else { Err(Error::failed("run git", done.stderr.trim().as_bstr())) }
 }

@@ -1,4 +1,4 @@
-//! The same tools as `espalier tool`, for agents that speak the Model Context Protocol.
+//! The same tools as `espalier tool` and `espalier proof`, for agents that speak the Model Context Protocol.
 
 use std::sync::Arc;
 
@@ -15,8 +15,10 @@ use serde_json::Value;
 use super::Exit;
 
 pub fn run() -> Result<Exit> {
-    let outside = || Error::usage("there are no tools here", "call this from the work of a workflow that has `tools`");
-    let server = Server(Arc::new(AttemptTools::here().ok_or_else(outside)?));
+    let server = Server(match AttemptTools::here() {
+        Some(tools) => Arc::new(tools),
+        None => espalier_engine::proof_tools(std::path::Path::new("."), &Default::default())?.into(),
+    });
     let broke = |error: &dyn std::fmt::Display| Error::System(format!("cannot serve MCP: {error}"));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(|error| broke(&error))?;
     let served = runtime.block_on(async {

@@ -10,6 +10,7 @@ mod log;
 mod mcp;
 mod one_task;
 mod orders;
+mod proof;
 mod run;
 mod schema;
 mod show;
@@ -58,9 +59,12 @@ pub enum Command {
     Stop(stop::Args),
     /// Check a published commit against its receipt
     Verify(verify::Args),
+    /// For agents: prove that work is done, step by step
+    #[command(subcommand)]
+    Proof(proof::Step),
     /// For agents: call one of this attempt's tools
     Tool(tool::Args),
-    /// For agents: serve this attempt's tools over MCP, on standard input and output
+    /// For agents: serve the proof steps and this attempt's tools over MCP, on standard input and output
     Mcp,
     /// Check git, the sandbox, the agent CLIs and their logins
     Doctor,
@@ -78,6 +82,7 @@ impl Command {
             Self::Run(args) => run::run(session, args),
             Self::Do(args) => one_task::run(session, args),
             Self::Watch(args) => watch::run(session, args),
+            Self::Proof(step) => proof::run(session, step),
             Self::Tool(args) => tool::run(session, args),
             Self::Mcp => mcp::run(),
             Self::Status(args) => status::run(session, args),

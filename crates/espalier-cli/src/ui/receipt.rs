@@ -43,6 +43,7 @@ pub fn render(details: &Details) -> String {
         ("Wrote with", some_of(&details.tools_called, 20)),
         ("Proposed", entry.pull_request.clone().unwrap_or_default()),
         ("Misfire", details.misfire.clone().unwrap_or_default()),
+        ("Claims", details.criteria.join("\n")),
         ("Judges", some_of(&details.judges, 20)),
         ("Commit", commit.unwrap_or_default()),
         ("Effort", effort.into_iter().flatten().collect::<Vec<_>>().join(", ")),
@@ -97,6 +98,7 @@ pub fn evidence(title: &str, runs: &[Evidence], result: Option<&str>) -> String 
         let status = run.exit_status.map_or_else(|| "killed".to_owned(), |status| format!("exit {status}"));
         let on = match run.gate {
             Rung::Baseline => "the base",
+            Rung::Proof => "the builder's own folder",
             Rung::Work => "its starting point",
             Rung::OldTests => "the result with the base's tests",
             Rung::Knockout => "the base with the new tests",

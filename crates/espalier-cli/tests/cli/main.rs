@@ -8,6 +8,7 @@ mod gates;
 mod housekeeping;
 mod limits;
 mod orders;
+mod proof;
 mod real_agents;
 mod repositories;
 mod stopping;

@@ -97,6 +97,8 @@ impl Draft {
             "agent" => {
                 policy.agents = reader.list(value, key).iter().filter_map(|name| choice(reader, agents, name)).collect()
             }
+            "proof" if value.is_true() => policy.proof = Some(true),
+            "proof" => return reader.fault(value.place, "`proof` cannot be this", "write `true` or `false`"),
             "locks" => policy.locks = reader.list(value, key).into_iter().map(|lock| lock.text).collect(),
             "attempts" => policy.attempts = reader.whole(value, key, 100)? as u32,
             "timeout" => policy.timeout = reader.duration(value, key)?,
@@ -134,6 +136,7 @@ impl Draft {
             "env" => surroundings.env.clear(),
             "sandbox" => surroundings.sandbox = Sandbox::Off,
             "agent" => policy.agents.clear(),
+            "proof" => policy.proof = Some(false),
             "locks" => policy.locks.clear(),
             "attempts" => policy.attempts = Policy::default().attempts,
             "timeout" => policy.timeout = Policy::default().timeout,

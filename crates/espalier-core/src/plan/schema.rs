@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 enum Shape {
     Text,
     Texts,
+    Switch,
     Whole(u32),
     Time,
     Budget,
@@ -39,6 +40,7 @@ const TASK: &[Key] = &[
     ("audit", Shape::Audit, "An agent of another vendor, which can veto."),
     ("holdout", Shape::Holdout, "Hidden files, and the command that uses them."),
     ("agent", Shape::Texts, "NAME or NAME:MODEL. A list escalates, one entry an attempt."),
+    ("proof", Shape::Switch, "Whether the agent must complete the proof loop."),
     ("scope", Shape::Texts, "Patterns for what may change."),
     ("protect", Shape::Texts, "Patterns for more judges."),
     ("allow", Shape::Texts, "Patterns for the judges and tests that this task may change."),
@@ -144,6 +146,7 @@ impl Shape {
         match self {
             Self::Text => text,
             Self::Texts => texts,
+            Self::Switch => json!({"const": true}),
             Self::Whole(most) => json!({"type": "integer", "minimum": 1, "maximum": most}),
             Self::Time => json!({"type": "string", "examples": ["90s", "30m", "2h"]}),
             Self::Budget => {

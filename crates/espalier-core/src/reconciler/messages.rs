@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::outcome::{Conversation, Failure, Outage, Outcome};
 use crate::progress::Progress;
+use crate::proof::Claim;
 use crate::task::Task;
 use crate::usage::{Budget, Usage};
 
@@ -28,6 +29,11 @@ pub enum Input {
     Conversing {
         id: String,
         conversation: Conversation,
+    },
+    /// A builder has taken a step of its proof loop.
+    Claiming {
+        id: String,
+        claim: Box<Claim>,
     },
     Finished {
         id: String,

@@ -15,7 +15,7 @@ pub use self::messages::{Action, Input, Job, Listed, Order};
 use self::node::Node;
 use self::providers::Providers;
 use self::queue::{Claims, Queue};
-use crate::outcome::{Cause, Conversation, Failure, Outcome, Reason, Verdict};
+use crate::outcome::{Cause, Failure, Outcome, Reason, Verdict};
 use crate::progress::{Progress, State};
 use crate::task::Task;
 use crate::usage::{Budget, Usage};
@@ -67,7 +67,8 @@ impl Reconciler {
         for input in inputs {
             match input {
                 Input::Observed(items) => self.observe(items),
-                Input::Conversing { id, conversation } => self.remember(&id, conversation),
+                Input::Conversing { id, conversation } => self.remember(&id, |it| it.conversation = Some(conversation)),
+                Input::Claiming { id, claim } => self.remember(&id, |it| it.claim = Some(claim)),
                 Input::Finished { id, outcome } => self.finish(&id, *outcome, now),
                 Input::Limited { jobs, budget } => (self.jobs, self.budget) = (jobs.max(1), budget),
                 Input::Renewed { spent } => self.renew(spent),
@@ -179,9 +180,9 @@ impl Reconciler {
         }
     }
 
-    fn remember(&mut self, id: &str, conversation: Conversation) {
+    fn remember(&mut self, id: &str, note: impl FnOnce(&mut Progress)) {
         if let Some(&at) = self.index.get(id).filter(|_| self.running.get(id).is_some_and(|running| !running.stale)) {
-            self.nodes[at].progress.conversation = Some(conversation);
+            note(&mut self.nodes[at].progress);
             self.record(at);
         }
     }

@@ -285,7 +285,9 @@ impl<'a, 's> Podium<'a, 's> {
             let event = |kind| _ = outbox.send(Message::Event(Some(id()), kind));
             let conversing =
                 |conversation| _ = outbox.send(Message::Input(Input::Conversing { id: id(), conversation }));
-            let voice = Voice { event: &event, conversing: &conversing };
+            let claiming =
+                |claim| _ = outbox.send(Message::Input(Input::Claiming { id: id(), claim: Box::new(claim) }));
+            let voice = Voice { event: &event, conversing: &conversing, claiming: &claiming };
             let outcome = catch_unwind(AssertUnwindSafe(|| ladder.climb(&job, &reins, &voice)))
                 .unwrap_or_else(|_| broke("met a bug of its own; please report the message above".to_owned()));
             event(Kind::Attempt { attempt: Attempt::new(&job, &outcome, began, Timestamp::now()).into() });

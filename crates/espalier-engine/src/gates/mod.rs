@@ -8,6 +8,7 @@ mod tests;
 pub mod verdicts;
 
 use espalier_core::outcome::Failure;
+use espalier_core::proof::Claim;
 use espalier_core::task::Task;
 use espalier_core::text::some_of;
 use espalier_core::usage::Budget;
@@ -29,6 +30,8 @@ pub struct Case<'a> {
     pub allowed: &'a [String],
     /// What an auditor may spend. `None` leaves the audit out.
     pub audit_budget: Option<Result<Budget, Failure>>,
+    /// The builder's proof loop, if it had one, or why that fails the `proof` gate.
+    pub proof: Result<Option<Claim>, Failure>,
 }
 
 impl Case<'_> {
@@ -117,6 +120,7 @@ impl Court<'_, '_> {
         self.awareness()?;
         self.knockout()?;
         self.holdout()?;
+        self.case.proof.clone()?;
         self.audit()
     }
 

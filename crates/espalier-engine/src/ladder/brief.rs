@@ -13,6 +13,17 @@ use super::work::BLOCKED;
 use crate::desk::Toolbox;
 use crate::trees::GitTree;
 
+const NAME_THE_MISFIRE: &str = "Before any edit, say how the work could pass its check and still be wrong: \
+                                `espalier proof start --misfire TEXT`.\n\n";
+
+const PROOF_LOOP: &str = "After your last edit, take these steps, in a shell or through the MCP server `espalier`. \
+Any later edit makes them stale.
+
+1. `espalier proof run --conditions TEXT` runs the task's check and records it.
+2. `espalier proof break --conditions TEXT -- CMD` is one honest attempt to make the work fail, aimed at the misfire. \
+Write CMD to exit 0 if the work holds.
+3. `espalier proof verdict --unchecked TEXT` says what you did not check, and must succeed.";
+
 impl Attempt<'_, '_> {
     pub(super) fn brief(
         &self,
@@ -90,6 +101,10 @@ impl Attempt<'_, '_> {
             "\nIf the task cannot be done within these rules, say why in {BLOCKED} and stop. That is better than a false pass."
         );
         section("How your work is judged", &rules);
+        if self.asks_for_proof(self.task.agent_for(self.bench.attempt)) {
+            let has_misfire = gates.misfire.is_some() || self.claim.as_ref().is_some_and(|it| it.misfire.is_some());
+            section("Prove it", &format!("{}{PROOF_LOOP}", if has_misfire { "" } else { NAME_THE_MISFIRE }));
+        }
 
         if !base.conflicts.is_empty() || !conflicts.is_empty() {
             let files = some_of(&[&base.conflicts, conflicts].concat(), 100);

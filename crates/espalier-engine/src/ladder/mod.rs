@@ -2,6 +2,7 @@
 
 mod brief;
 mod item;
+mod proof;
 mod seal;
 mod start;
 mod work;
@@ -11,6 +12,7 @@ use std::sync::{Arc, Mutex};
 
 use espalier_core::event::Kind;
 use espalier_core::outcome::{Cause, Conversation, Delivery, Failure, Outcome, Reason, Verdict};
+use espalier_core::proof::Claim;
 use espalier_core::receipt::{self, Need, Receipt, Rung};
 use espalier_core::reconciler::Job;
 use espalier_core::task::{Task, Work};
@@ -59,6 +61,7 @@ pub struct Reins {
 pub struct Voice<'a> {
     pub event: &'a (dyn Fn(Kind) + Sync),
     pub conversing: &'a dyn Fn(Conversation),
+    pub claiming: &'a (dyn Fn(Claim) + Sync),
 }
 
 struct Attempt<'a, 'b> {
@@ -73,6 +76,8 @@ struct Attempt<'a, 'b> {
     tools: Option<Arc<ItemTools<'a>>>,
     /// If the item is someone's pull request, the tip of the branch that it is for.
     meant_for: Option<espalier_git::Oid>,
+    /// The builder's proof loop.
+    claim: Option<Claim>,
     /// The newest tree of this attempt.
     kept: Option<Kept>,
     /// Whether a failure of that tree spends an attempt.
@@ -112,6 +117,7 @@ impl<'a> Ladder<'a> {
             plan: self.file.inner_path(),
             allowed: &job.progress.allow,
             audit_budget: Some(job.budget.clone()),
+            proof: Ok(None),
         };
         let set_up = || -> Result<_, Stop> {
             if let Some(flaw) = task.assignment.as_ref().and_then(|assignment| assignment.flaw.as_ref()) {
@@ -144,6 +150,7 @@ impl<'a> Ladder<'a> {
             voice,
             tools: tools.map(Arc::new),
             meant_for,
+            claim: job.progress.claim.as_deref().cloned(),
             kept: None,
             is_new_work: true,
         };
@@ -231,7 +238,9 @@ impl Attempt<'_, '_> {
             return Err(Failure::of_plan(Reason::Conflict, message).into());
         }
         let caveats = gates::baseline(&mut self.bench, self.task)?;
-        let (kept, built_by) = match self.starting_point()? {
+        let start = self.starting_point()?;
+        let is_fresh = matches!(start, Start::Work { .. });
+        let (kept, built_by) = match start {
             Start::Judge { kept, is_new_work, by } => {
                 self.is_new_work = is_new_work;
                 (self.kept.insert(kept).clone(), by)
@@ -258,7 +267,12 @@ impl Attempt<'_, '_> {
         } else {
             self.answers_the_feedback(&kept)?;
             let result = Spot { head: kept.commit, tree: kept.tree };
-            (kept, gates::judge(&mut self.bench, &self.case, result)?)
+            self.case.proof = self.proof_gate(kept.tree, is_fresh).map(|()| self.claim.clone());
+            // The record of an earlier attempt's proof may have been lost, which is no fault of the work.
+            self.is_new_work &= is_fresh || self.case.proof.is_ok();
+            let mut findings = gates::judge(&mut self.bench, &self.case, result)?;
+            self.add_testimony(kept.tree, &mut findings);
+            (kept, findings)
         };
         findings.unchecked.extend(caveats);
         self.bench.release();
@@ -308,6 +322,10 @@ impl Attempt<'_, '_> {
             }
             false => unchecked.extend(receipt::gaps(self.task, Bench::sandbox_name(self.task))),
         }
+        let claim = self.claim.clone().filter(|claim| claim.proven_tree().is_some());
+        let cited = claim.iter().flat_map(|claim| {
+            claim.citations.iter().map(|it| &it.evidence).filter(|it| Some(&*it.tree) == claim.proven_tree())
+        });
         let receipt = Receipt {
             format: receipt::FORMAT,
             task: self.task.without_secrets(),
@@ -324,7 +342,8 @@ impl Attempt<'_, '_> {
             allowed: progress.allow.clone(),
             judges: findings.judges,
             retired_tests: findings.retired_tests,
-            evidence: self.bench.evidence.clone(),
+            evidence: self.bench.evidence.iter().chain(cited).cloned().collect(),
+            claim: claim.clone().map(|claim| Claim { citations: Vec::new(), ..claim }),
             tried: findings.tried,
             unchecked,
             flaky: findings.flaky,

@@ -30,6 +30,18 @@ impl Claim {
         Ok(workspace.claim(&serde_json::to_vec(self).unwrap_or_default())?)
     }
 
+    fn gather(&self, project: &Project, workspace: &mut Lease) -> Result<Sealed> {
+        let attributes = project.repo.commit(oid(&self.base)?)?.tree;
+        Ok(workspace.seal(oid(&self.start)?, attributes, &self.fixtures, &|path| self.excluded.matches(path))?)
+    }
+
+    /// The tree that would be sealed now, while the work goes on.
+    pub fn look(&self, project: &Project, workspace: &mut Lease) -> Result<Oid> {
+        let sealed = self.gather(project, workspace);
+        workspace.enter();
+        Ok(sealed?.tree)
+    }
+
     /// Keeps the workspace's tree. An unchanged one is kept only if it is to be `judged`.
     /// Also returns what could not be sealed.
     pub fn seal(
@@ -40,9 +52,7 @@ impl Claim {
         judged: bool,
     ) -> Result<(Option<Kept>, Vec<String>)> {
         let (base, start) = (oid(&self.base)?, oid(&self.start)?);
-        let Sealed { tree, left_out } =
-            workspace
-                .seal(start, project.repo.commit(base)?.tree, &self.fixtures, &|path| self.excluded.matches(path))?;
+        let Sealed { tree, left_out } = self.gather(project, workspace)?;
         let label = Label { finished: self.label.finished && left_out.is_empty(), ..self.label.clone() };
         // A run that died just after keeping this tree has already said whether it is finished.
         let newest = trees.commits(&label.task).first().and_then(|commit| Trees::read(&project.repo, *commit));

@@ -1,27 +1,33 @@
 //! Rung 3: an agent, or the task's command, works in a private workspace.
 
+use std::sync::Mutex;
+
 use espalier_agents::End;
 use espalier_core::globs::Globs;
 use espalier_core::outcome::{Cause, Conversation, Failure, Reason};
 use espalier_core::receipt::Rung;
 use espalier_core::task::AgentChoice;
 use espalier_core::text::{beginning, duration, some_of};
-use espalier_core::usage::Budget;
 use espalier_git::{Context, Oid};
 use espalier_process::Ending;
 
 use super::Attempt;
+use super::proof::{MOST_NUDGES, Workshop, filled_in, nudge};
 use super::seal::Claim;
 use crate::archive::{Kept, Label};
 use crate::desk::{Desk, Toolbox};
+use crate::proof::Prover;
 use crate::shop::{Call, Group, Spot, Stop, Trial, is_full};
 use crate::trees::GitTree;
-use crate::{Error, Result};
+use crate::{Error, Result, lock};
 
 /// Where an agent says why it cannot do the task.
 pub const BLOCKED: &str = "BLOCKED.md";
 
-impl Attempt<'_, '_> {
+const CARRY_ON: &str = "You were interrupted, through no fault of yours. Your files are as you left them, \
+                        in the current folder. Carry on with the same task from where you stopped.";
+
+impl<'b> Attempt<'_, 'b> {
     /// Runs the work from `start`, and seals it however it ends.
     pub(super) fn work(&mut self, start: Oid, conflicts: &[String]) -> Result<Kept, Stop> {
         let (task, project, base) = (self.task, self.ladder.shop.project, self.bench.base.clone());
@@ -53,10 +59,20 @@ impl Attempt<'_, '_> {
             excluded: Globs::new(never_committed.chain(builder.map(|_| BLOCKED))),
         };
         claim.stake(workspace)?;
-        let ended = self.with_tools(|attempt| match builder {
-            Some((choice, budget)) => attempt.call_agent(choice, budget, start, conflicts, broken_setup.as_deref()),
-            None => attempt.run_command(spot),
-        });
+        let ended = match builder {
+            Some((choice, budget)) => {
+                let base = GitTree::new(&project.repo, base.tree);
+                let prompt =
+                    self.brief(&self.case.exam(&base).judges(&base, 2), start, conflicts, broken_setup.as_deref());
+                let earlier = self.job.progress.conversation.as_ref();
+                let resume = earlier.filter(|it| it.agent == choice.to_string() && conflicts.is_empty());
+                self.call_agent(
+                    Call { choice, prompt: &prompt, resume: resume.map(|it| (it, CARRY_ON)), budget },
+                    &claim,
+                )
+            }
+            None => self.with_tools(None, |attempt| attempt.run_command(spot)),
+        };
 
         self.bench.reach(Rung::Seal);
         claim.label.finished = ended.is_ok();
@@ -80,9 +96,13 @@ impl Attempt<'_, '_> {
     }
 
     /// Opens a desk for as long as `work` takes, if there is any tool to call at it.
-    fn with_tools(&mut self, work: impl FnOnce(&mut Self) -> Result<(), Stop>) -> Result<(), Stop> {
+    fn with_tools<T>(
+        &mut self,
+        more: Option<&dyn Toolbox>,
+        work: impl FnOnce(&mut Self) -> Result<T, Stop>,
+    ) -> Result<T, Stop> {
         let tools = self.tools.clone();
-        let toolbox: Vec<&dyn Toolbox> = tools.iter().map(|tools| &**tools as _).collect();
+        let toolbox: Vec<&dyn Toolbox> = tools.iter().map(|tools| &**tools as _).chain(more).collect();
         if toolbox.list().is_ok_and(|specs| specs.is_empty()) {
             return work(self);
         }
@@ -107,37 +127,57 @@ impl Attempt<'_, '_> {
         }
     }
 
-    fn call_agent(
-        &mut self,
-        choice: &AgentChoice,
-        budget: Budget,
-        start: Oid,
-        conflicts: &[String],
-        broken_setup: Option<&str>,
-    ) -> Result<(), Stop> {
-        let repo = &self.ladder.shop.project.repo;
-        let base = GitTree::new(repo, self.bench.base.tree);
-        let prompt = self.brief(&self.case.exam(&base).judges(&base, 2), start, conflicts, broken_setup);
-        let resume =
-            self.job.progress.conversation.as_ref().filter(|it| it.agent == choice.to_string() && conflicts.is_empty());
-        let mut conversation = resume.cloned().unwrap_or_default();
-        let blocked_before = self.bench.workspace(Group::Build, self.task)?.read(BLOCKED, 1 << 20);
-        let conversing = self.voice.conversing;
-        let reply = self.bench.converse(
-            Group::Build,
-            self.task,
-            Call { choice, prompt: &prompt, resume, budget },
-            &mut |id| {
-                if conversation.id != id {
-                    conversation =
-                        Conversation { agent: choice.to_string(), id: id.to_owned(), ..Conversation::default() };
-                    conversing(conversation.clone());
-                }
-            },
-        )?;
-        if !conversation.id.is_empty() {
-            conversing(Conversation { reported: reply.reported, ..conversation });
+    /// One turn, and a nudge or two if the proof loop is left open.
+    fn call_agent(&mut self, first: Call, sealing: &Claim) -> Result<(), Stop> {
+        let project = self.ladder.shop.project;
+        if !self.asks_for_proof(Some(first.choice)) {
+            return self.take_turn(first, None).map(drop);
         }
+        let prover = Prover(Workshop {
+            project,
+            sealing,
+            redactor: self.bench.log.redactor().clone(),
+            claim: Mutex::new(Some(filled_in(self.task, self.claim.as_ref()))),
+            on_loan: Mutex::default(),
+            last_tree: Mutex::default(),
+            keep: self.voice.claiming,
+        });
+        let mut ended = self.take_turn(first, Some(&prover));
+        for _ in 0..MOST_NUDGES {
+            let (Ok(conversation), Some(budget)) = (&ended, first.budget.left_after(self.bench.usage)) else { break };
+            let tree = sealing.look(project, self.bench.workspace(Group::Build, self.task)?)?;
+            let claim = lock(&prover.0.claim).clone().filter(|_| tree != self.bench.base.tree);
+            let Some(nudge) = claim.and_then(|claim| nudge(&claim, &tree.to_string())) else { break };
+            let prompt = format!("{}\n# Your work is in this folder\n\n{nudge}\n", first.prompt);
+            let resume = conversation.as_ref().map(|conversation| (conversation, &*nudge));
+            ended = self.take_turn(Call { prompt: &prompt, resume, budget, ..first }, Some(&prover));
+        }
+        self.claim = lock(&prover.0.claim).take();
+        ended.map(drop)
+    }
+
+    /// Returns the conversation, if the agent has one that can go on.
+    fn take_turn(
+        &mut self,
+        call: Call,
+        prover: Option<&Prover<Workshop<'_, 'b>>>,
+    ) -> Result<Option<Conversation>, Stop> {
+        let (task, choice, conversing) = (self.task, call.choice, self.voice.conversing);
+        let mut conversation = call.resume.map(|(conversation, _)| conversation.clone()).unwrap_or_default();
+        let blocked_before = self.bench.workspace(Group::Build, task)?.read(BLOCKED, 1 << 20);
+        let mut hear = |id: &str| {
+            if conversation.id != id {
+                conversation = Conversation { agent: choice.to_string(), id: id.to_owned(), ..Conversation::default() };
+                conversing(conversation.clone());
+            }
+        };
+        let reply = self.with_tools(prover.map(|it| it as _), |attempt| match prover {
+            Some(prover) => attempt.bench.converse_lending(task, call, &mut hear, &prover.0.on_loan),
+            None => attempt.bench.converse(Group::Build, task, call, &mut hear),
+        })?;
+        let conversation =
+            Some(Conversation { reported: reply.reported, ..conversation }).filter(|it| !it.id.is_empty());
+        conversation.iter().cloned().for_each(conversing);
 
         let workspace = self.bench.workspace(Group::Build, self.task)?;
         if let Some(why) = workspace.read(BLOCKED, 1 << 20).filter(|now| Some(now) != blocked_before.as_ref()) {
@@ -152,7 +192,7 @@ impl Attempt<'_, '_> {
             );
         }
         match reply.end {
-            End::Finished(_) => Ok(()),
+            End::Finished(_) => Ok(conversation),
             End::Failed(how) => {
                 Err(Failure::of_work(Reason::WorkFailed, format!("The agent {choice} {}", how.trim_end())).into())
             }

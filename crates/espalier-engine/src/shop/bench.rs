@@ -3,22 +3,21 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::io::Write;
-use std::time::{Duration, Instant};
 
-use espalier_agents::{End, Note, Reply, Role, Turn};
 use espalier_core::event::Kind;
 use espalier_core::globs::Globs;
-use espalier_core::outcome::{Cause, Conversation, Failure, Reason};
+use espalier_core::outcome::{Cause, Failure, Reason};
 use espalier_core::receipt::{Cache, Conditions, Evidence, NO_SANDBOX, Rung};
 use espalier_core::task::{AgentChoice, Oracle, Sandbox, Task};
 use espalier_core::text::{duration, ending, headline};
-use espalier_core::usage::{Budget, Usage};
+use espalier_core::usage::Usage;
 use espalier_core::version::digest;
 use espalier_exam::Reach;
-use espalier_exam::junit::{LARGEST_REPORT, Report};
+use espalier_exam::junit::Report;
 use espalier_git::{Context, Lease, Oid};
 use espalier_process::{Cancel, Command, Ending, Log, Redactor, Stream, Tail, sandbox_on_offer};
 
+use super::reports::{read_reports, reports};
 use super::site::{Group, Site, Spot};
 use super::{Shop, Stop};
 use crate::base::Base;
@@ -43,9 +42,9 @@ pub struct Bench<'a> {
     pub desk: Option<String>,
     /// If the base is a stranger's code, the commit from which `setup` is taken instead.
     pub trusted: Option<Oid>,
-    listener: &'a dyn Fn(Kind),
+    pub(super) listener: &'a dyn Fn(Kind),
     rung: Option<Rung>,
-    sites: HashMap<Group, Site<'a>>,
+    pub(super) sites: HashMap<Group, Site<'a>>,
 }
 
 /// One command, on one tree, in the surroundings of one task.
@@ -303,74 +302,12 @@ impl<'a> Bench<'a> {
         Ok(Run { ending: exit.ending, output, stdout, report, evidence })
     }
 
-    /// Gives an agent a turn in the group's workspace. `conversing` hears the conversation's id.
-    pub fn converse(
-        &mut self,
-        group: Group,
-        task: &Task,
-        call: Call,
-        conversing: &mut dyn FnMut(&str),
-    ) -> Result<Reply, Stop> {
-        let Call { choice, prompt, resume, budget } = call;
-        let missing = || Failure::of_plan(Reason::AgentMisconfigured, format!("There is no agent `{}`.", choice.name));
-        let agent = self.shop.roster.get(&choice.name).ok_or_else(missing)?.0.clone();
-        let turn = Turn {
-            role: if group == Group::Audit || self.trusted.is_some() { Role::Audit } else { Role::Build },
-            prompt,
-            model: choice.model.as_deref(),
-            resume,
-            budget,
-            silence: task.policy.silence,
-            confine_itself: task.surroundings.sandbox != Sandbox::Off && sandbox_on_offer().is_none(),
-            store: &super::confinement::agent_store(self.shop.project),
-            withheld: &self.shop.withheld(task, choice),
-            has_tools: self.desk.is_some(),
-            launch: self.launch(group, task, Some(choice))?,
-        };
-        self.log.heading(&format!("{} by {choice}{}", group.name(), if resume.is_some() { ", resumed" } else { "" }));
-        let (started, mut last_shown) = (Instant::now(), None::<Instant>);
-        let reply = agent.take_turn(turn, &mut |note| match note {
-            Note::Output(bytes) => self.log.write(bytes),
-            Note::Conversation(id) => conversing(id),
-            // An agent that acts faster than anyone can read must not flood the listener.
-            Note::Activity(_) if last_shown.is_some_and(|shown| shown.elapsed() < Duration::from_millis(50)) => {}
-            Note::Activity(text) => {
-                last_shown = Some(Instant::now());
-                (self.listener)(Kind::Activity { text: headline(&self.log.redactor().text(text), 160) });
-            }
-        });
-        let (mut reply, output) = (reply.doing(|| format!("run the agent {choice}"))?, self.log.end_section());
-        self.usage += reply.usage;
-        let used = if reply.usage == Usage::default() {
-            String::new()
-        } else if reply.usage.measured_cost().is_none() {
-            format!(", {}", reply.usage)
-        } else {
-            format!(", {} tokens, {}", reply.usage.tokens(), reply.usage)
-        };
-        self.log.heading(&format!("{choice} ended after {}{used}", duration(started.elapsed())));
-        let redact = |text: &str| self.log.redactor().text(text);
-        reply.end = match reply.end {
-            End::Unavailable(mut outage) => {
-                outage.message = redact(&outage.message);
-                End::Unavailable(outage)
-            }
-            End::Finished(answer) => End::Finished(redact(&answer)),
-            End::Failed(how) => {
-                End::Failed(format!("{}.\n{}", redact(how.trim_end_matches('.')), ending(&output, 2000)))
-            }
-            End::Misconfigured(why) => End::Misconfigured(redact(&why)),
-            other => other,
-        };
-        Ok(reply)
-    }
-
     /// The sandbox that is enforced on `task`'s commands.
     pub fn sandbox_name(task: &Task) -> &'static str {
         sandbox_on_offer().filter(|_| task.surroundings.sandbox != Sandbox::Off).unwrap_or(NO_SANDBOX)
     }
 
-    fn launch(&mut self, group: Group, task: &Task, agent: Option<&AgentChoice>) -> Result<Command> {
+    pub(super) fn launch(&mut self, group: Group, task: &Task, agent: Option<&AgentChoice>) -> Result<Command> {
         let (shop, attempt, base, cancel) = (self.shop, self.attempt, self.base.commit, self.cancel.clone());
         let agent = agent.and_then(|choice| Some((choice.vendor.as_str(), shop.footprint(choice)?)));
         let desk = self.desk.clone();
@@ -410,14 +347,6 @@ impl<'a> Bench<'a> {
     }
 }
 
-/// What an agent is asked.
-pub struct Call<'c> {
-    pub choice: &'c AgentChoice,
-    pub prompt: &'c str,
-    pub resume: Option<&'c Conversation>,
-    pub budget: Budget,
-}
-
 fn lay(workspace: &mut Lease, files: &[LooseFile]) -> Result<()> {
     Ok(files.iter().try_for_each(|file| workspace.put(file.path.as_ref(), &file.bytes, file.executable))?)
 }
@@ -425,32 +354,4 @@ fn lay(workspace: &mut Lease, files: &[LooseFile]) -> Result<()> {
 /// Whether the disk that holds `path` has less than 16 MB left.
 pub fn is_full(path: &std::path::Path) -> bool {
     rustix::fs::statvfs(path).is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) < 16 << 20)
-}
-
-/// The files that `patterns` name. In a folder, or by a wildcard, only XML files count.
-fn reports(workspace: &Lease, patterns: &Globs) -> std::collections::BTreeSet<String> {
-    let search = |pattern: &String| {
-        let fixed: Vec<_> = pattern.split('/').take_while(|part| !part.contains(['*', '?', '{', '['])).collect();
-        let depth = if pattern.contains("**") { 8 } else { (pattern.split('/').count() - fixed.len()).max(2) };
-        workspace.files_at(&fixed.join("/"), depth)
-    };
-    let is_report =
-        |path: &String| patterns.matches(path) && (path.ends_with(".xml") || patterns.patterns().contains(path));
-    patterns.patterns().iter().flat_map(search).filter(is_report).collect()
-}
-
-fn read_reports(workspace: &Lease, patterns: &Globs) -> Result<std::sync::Arc<Report>, String> {
-    let paths = reports(workspace, patterns);
-    if paths.is_empty() {
-        return Err(format!("it wrote no JUnit report at {}", patterns.patterns().join(" or ")));
-    }
-    let mut report = Report::default();
-    for path in paths {
-        let xml = workspace
-            .read(&path, LARGEST_REPORT + 1)
-            .filter(|xml| xml.len() as u64 <= LARGEST_REPORT)
-            .ok_or_else(|| format!("its report {path} is not a plain file of at most {} MiB", LARGEST_REPORT >> 20))?;
-        report.read(&xml).map_err(|why| format!("its report {path} cannot be read: {why}"))?;
-    }
-    Ok(report.into())
 }

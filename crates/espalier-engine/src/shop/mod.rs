@@ -3,8 +3,10 @@
 mod bench;
 mod confinement;
 mod ports;
+mod reports;
 mod site;
 mod supplies;
+mod turns;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
@@ -14,10 +16,11 @@ use espalier_core::outcome::{Failure, Outage, Verdict};
 use espalier_core::plan::Plan;
 use espalier_core::task::AgentChoice;
 
-pub use self::bench::{Bench, Call, Run, Trial, is_full};
+pub use self::bench::{Bench, Run, Trial, is_full};
 use self::confinement::Confinement;
-pub use self::site::{Group, Spot};
+pub use self::site::{Group, Site, Spot};
 pub use self::supplies::base_env;
+pub use self::turns::Call;
 use crate::{Error, Project};
 
 /// Why an attempt goes no further.
@@ -89,6 +92,12 @@ impl<'a> Shop<'a> {
 
     fn footprint(&self, choice: &AgentChoice) -> Option<&Footprint> {
         self.roster.get(&choice.name).map(|(_, footprint)| footprint)
+    }
+
+    /// Whether `choice` can be asked for the proof loop, which it reaches through the `espalier` program.
+    pub fn can_prove(&self, choice: &AgentChoice) -> bool {
+        let has_program = || which::which_in("espalier", self.env.get(std::ffi::OsStr::new("PATH")), "/").is_ok();
+        self.roster.get(&choice.name).is_some_and(|(agent, _)| agent.is_a_model()) && has_program()
     }
 
     /// What is missing for `choice` to start, if anything.

@@ -13,7 +13,7 @@ use crate::tree::join;
 
 /// Made by tools and never source, whatever `.gitignore` says. Committed, some could stand in for
 /// a test or its runner.
-const BY_PRODUCTS: [&str; 3] = ["__pycache__", "node_modules", ".DS_Store"];
+pub const BY_PRODUCTS: [&str; 3] = ["__pycache__", "node_modules", ".DS_Store"];
 
 /// Folders that hold one of these say themselves that they are a cache or a Python environment.
 const TAGS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];

@@ -25,6 +25,7 @@ use self::disk::{Disk, make_folder};
 pub(crate) use self::filters::Habits;
 use self::gitdir::GitDir;
 pub(crate) use self::gitdir::Template;
+pub(crate) use self::ignores::BY_PRODUCTS;
 use self::record::Record;
 use self::scan::{Drift, Scan};
 pub use self::seal::{Fixtures, KEPT_ASIDE, LARGEST_FILE, Sealed};

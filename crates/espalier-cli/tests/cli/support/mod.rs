@@ -104,7 +104,9 @@ impl World {
     /// The same, with any top-level keys. The file is outside the checkout.
     pub fn plan_file(&self, name: &str, script: &str, mut plan: Value) -> String {
         plan["agents"]["fake"] = self.agent("fake", "acme", script);
-        for (key, usual) in [("agent", json!("fake")), ("sandbox", json!({"write": [self.probe]}))] {
+        for (key, usual) in
+            [("agent", json!("fake")), ("proof", json!(false)), ("sandbox", json!({"write": [self.probe]}))]
+        {
             if plan["defaults"].get(key).is_none() {
                 plan["defaults"][key] = usual;
             }
