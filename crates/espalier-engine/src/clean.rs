@@ -52,7 +52,8 @@ pub fn clean(project: &Project, unlanded: bool, dry_run: bool) -> Result<Cleanin
             None => cleaning.kept.push(format!("everything of {}, which is running", known.file.name)),
         }
     }
-    if unlanded {
+    // These belong to no one plan, so they stay while any is running.
+    if unlanded && !ledger.plans()?.iter().any(|plan| project.is_running(&plan.key)) {
         for (name, _) in project.repo.refs_in(KEPT_ASIDE)? {
             cleaning.remove("ref", name.clone(), || Ok(project.repo.delete_refs(&[&name], Expect::Anything)?))?;
         }

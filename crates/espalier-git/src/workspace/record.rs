@@ -10,7 +10,7 @@ use rustix::fs::{FileType, Stat};
 use serde::{Deserialize, Serialize};
 
 use crate::tree::{check_depth, join};
-use crate::{Context, Kind, Leaf, Oid, Repo, Result};
+use crate::{Error, Kind, Leaf, Oid, Repo, Result};
 
 /// Nanoseconds since 1970, by the file system's clock.
 pub type Time = i64;
@@ -121,7 +121,7 @@ pub fn check_name(name: &BStr, is_link: bool) -> Result<()> {
     let options = Options { protect_windows: false, protect_hfs: true, protect_ntfs: false };
     gix::validate::path::component(name, is_link.then_some(Mode::Symlink), options)
         .map(drop)
-        .doing(|| format!("use the name {name:?}"))
+        .map_err(|_| Error::failed(format_args!("use the name {name:?}"), "git does not allow it"))
 }
 
 impl Folder {
