@@ -5,6 +5,7 @@ mod clean;
 mod demo;
 mod doctor;
 mod events;
+mod install;
 mod land;
 mod log;
 mod mcp;
@@ -14,6 +15,7 @@ mod proof;
 mod run;
 mod schema;
 mod show;
+mod skill;
 mod status;
 mod stop;
 mod tool;
@@ -66,6 +68,13 @@ pub enum Command {
     Tool(tool::Args),
     /// For agents: serve the proof steps and this attempt's tools over MCP, on standard input and output
     Mcp,
+    /// Give your own agent CLIs the proof loop: two skills, an index of rules and a hook
+    Install(install::Args),
+    /// Take out what `install` added, and keep what you edited
+    Uninstall(install::Args),
+    /// Build a skill from its manifest
+    #[command(subcommand)]
+    Skill(skill::Command),
     /// Check git, the sandbox, the agent CLIs and their logins
     Doctor,
     /// Remove idle workspaces, and what landed tasks left behind
@@ -95,6 +104,9 @@ impl Command {
             Self::Cancel(args) => orders::cancel(session, args),
             Self::Stop(args) => stop::run(session, args),
             Self::Verify(args) => verify::run(session, args),
+            Self::Install(args) => install::install(session, args),
+            Self::Uninstall(args) => install::uninstall(session, args),
+            Self::Skill(command) => skill::run(session, command),
             Self::Doctor => Ok(doctor::run(session)),
             Self::Clean(args) => clean::run(session, args),
             Self::Schema(args) => Ok(schema::run(args)),

@@ -6,6 +6,7 @@ mod crashes;
 mod filters;
 mod gates;
 mod housekeeping;
+mod kit;
 mod limits;
 mod orders;
 mod proof;

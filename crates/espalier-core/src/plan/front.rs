@@ -12,7 +12,7 @@ use crate::tool::{Effect, ToolSpec};
 use crate::version::Identity;
 use crate::workflow::{Binding, Publish, ToolUse, Workflow};
 
-/// A workflow's front matter, with the line that opens it, and its body.
+/// A file's front matter, with the line that opens it, and its body.
 pub fn split(text: &str) -> Option<(&str, &str)> {
     let mut lines = text.split_inclusive('\n').scan(0, |end, line| {
         *end += line.len();

@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use self::draft::Draft;
 pub use self::fault::Fault;
 use self::fault::{Faults, Place};
+pub use self::front::split as split_front_matter;
 use self::values::{Keys, Reader};
 use self::yaml::Node;
 use crate::names::{LONGEST_ID, is_usable_id};

@@ -11,7 +11,7 @@ use super::{Background, Output, World, write};
 
 const SERVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/scripted-model");
 
-/// The key that `claude` and `codex` are given.
+/// The key that every CLI is given.
 pub const MADE_UP_KEY: &str = "made-up-key-0123456789";
 
 pub struct Model {
@@ -45,6 +45,8 @@ impl Model {
             ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
             ("CLAUDE_CODE_MAX_RETRIES", "0"),
             ("SCRIPTED_KEY", MADE_UP_KEY),
+            ("GOOGLE_GEMINI_BASE_URL", url),
+            ("GEMINI_API_KEY", MADE_UP_KEY),
             // As a proxy the server forwards nothing, so nothing else that a CLI tries leaves the machine.
             ("HTTP_PROXY", url),
             ("HTTPS_PROXY", url),
@@ -65,7 +67,12 @@ request_max_retries = 0
 stream_max_retries = 0
 "#
         );
-        write(&world.home, &[(".codex/config.toml", &codex)]);
+        let gemini = json!({
+            "security": {"auth": {"selectedType": "gemini-api-key"}},
+            "privacy": {"usageStatisticsEnabled": false},
+            "general": {"maxAttempts": 1},
+        });
+        write(&world.home, &[(".codex/config.toml", &codex), (".gemini/settings.json", &gemini.to_string())]);
     }
 
     /// Has the server answer Claude Code's HTTPS requests for `host`.

@@ -1,0 +1,50 @@
+//! Rule files, and the table that tells an agent when to read each.
+
+use std::collections::BTreeMap;
+
+use espalier_core::plan::split_front_matter;
+
+pub const FOLDER: &str = ".espalier/rules";
+pub const MOST_RULES: usize = 500;
+const LONGEST_WHEN: usize = 300;
+
+pub fn is_rule(file: &str) -> bool {
+    file.ends_with(".md") && !file.starts_with('.')
+}
+
+/// A rule's `when`. Faults continue a sentence that starts with the file's name.
+pub fn when(rule: &str) -> Result<String, String> {
+    let when = front_matter_line(rule, "when").ok_or(
+        "does not say when to read it: start it with the three lines `---`, `when: changing the database` and `---`",
+    )?;
+    match when.chars().count() {
+        ..=LONGEST_WHEN => Ok(when),
+        length => Err(format!("has a `when` of {length} characters, and the limit is {LONGEST_WHEN}")),
+    }
+}
+
+/// The value of `key`, on one line. People write `when: *.sql changes`, which YAML would refuse, so this reads text.
+pub fn front_matter_line(file: &str, key: &str) -> Option<String> {
+    let mut lines = split_front_matter(file)?.0.lines();
+    let first = lines.find_map(|line| line.strip_prefix(key)?.trim_start().strip_prefix(':'))?.trim();
+    let first = if [">", ">-", "|", "|-"].contains(&first) { "" } else { first };
+    let more = lines.take_while(|line| line.is_empty() || line.starts_with([' ', '\t']));
+    let value = [first].into_iter().chain(more).flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ");
+    let single_quoted = value.strip_prefix('\'').and_then(|it| it.strip_suffix('\'')).map(|it| it.replace("''", "'"));
+    let value = serde_json::from_str::<String>(&value).ok().or(single_quoted).unwrap_or(value);
+    Some(value.split(char::is_control).collect::<Vec<_>>().join(" ")).filter(|value| !value.trim().is_empty())
+}
+
+/// The text between the markers, for each rule's `when` by its file. An agent finds those in `folder`.
+pub fn index(folder: &str, rules: &BTreeMap<String, String>) -> String {
+    let mut text = "Before you change code, use the `espalier-proof` skill.\n".to_owned();
+    if !rules.is_empty() {
+        text += "Read each rule file when it applies, and not before:\n\n| rule file | read it when |\n|---|---|\n";
+    }
+    for (file, when) in rules {
+        // Bare, `@` would import a file into every turn, and `<` could open a comment.
+        let when = when.replace('|', r"\|").replace('<', r"\<").replace('@', r"\@");
+        text += &format!("| `{folder}/{}` | {when} |\n", file.replace('|', r"\|"));
+    }
+    text + "\n"
+}
