@@ -32,6 +32,9 @@ pub struct Citation {
     pub criterion: usize,
     pub purpose: Purpose,
     pub evidence: Evidence,
+    /// Why this attempt to break failed through a fault of its own, and not of the work.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retracted: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -78,7 +81,17 @@ impl Claim {
     }
 
     fn cited(&self, criterion: usize, purpose: Purpose) -> impl DoubleEndedIterator<Item = &Citation> {
-        self.citations.iter().filter(move |it| it.criterion == criterion && it.purpose == purpose)
+        let standing = self.citations.iter().filter(|it| it.retracted.is_none());
+        standing.filter(move |it| it.criterion == criterion && it.purpose == purpose)
+    }
+
+    /// Sets aside what broke `criterion` on `tree`. Without this, a slip in a command could be undone only by a
+    /// needless edit. The report keeps both the command and the reason.
+    pub fn retract(&mut self, criterion: usize, tree: &str, reason: &str) {
+        let broke = |it: &&mut Citation| it.criterion == criterion && it.purpose == Purpose::Break && !it.passed();
+        for attempt in self.citations.iter_mut().filter(broke).filter(|it| it.evidence.tree == tree) {
+            attempt.retracted.get_or_insert_with(|| reason.to_owned());
+        }
     }
 
     /// Each step short of the verdict that does not hold for `tree`, with the command that takes it.
@@ -105,9 +118,11 @@ impl Claim {
             |at: usize| fresh[at + 1..].iter().all(|later| later.evidence.command != fresh[at].evidence.command);
         let holds = (0..fresh.len()).any(|at| fresh[at].passed() && stands(at));
         match (fresh.iter().rfind(|it| !it.passed()), stale.last()) {
-            (Some(broke), _) if purpose == Purpose::Break => {
-                Some(format!("{name} was broken by {}. Mend the work, then run that again: {step}.", broke.line()))
-            }
+            (Some(broke), _) if purpose == Purpose::Break => Some(format!(
+                "{name} was broken by {}. Mend the work, then run that again: {step}. \
+                     If the command itself was wrong, correct it and add `--retract REASON`.",
+                broke.line()
+            )),
             _ if holds => None,
             (Some(failed), _) => {
                 Some(format!("{name} has no passing evidence: {} failed. Mend the work, then: {step}.", failed.line()))
@@ -146,7 +161,9 @@ impl Claim {
         let mut doubts = self.caveats.clone();
         for attempt in self.citations.iter().filter(|it| it.purpose == Purpose::Break) {
             let (command, name) = (&attempt.evidence.command, self.name_of(attempt.criterion));
-            let doubt = if !attempt.passed() && !passed(command, Purpose::Break) {
+            let doubt = if let Some(reason) = &attempt.retracted {
+                format!("{} broke {name}, and was retracted: {}", attempt.line(), headline(reason, 400))
+            } else if !attempt.passed() && !passed(command, Purpose::Break) {
                 format!("{} broke {name} earlier, and was not run again.", attempt.line())
             } else if attempt.evidence.tree == tree && (passed(command, Purpose::Run) || *command == self.oracle) {
                 format!("An attempt to break {name} only repeats its evidence.")
@@ -175,6 +192,7 @@ impl Claim {
                     (Purpose::Run, true) => "passed",
                     (Purpose::Run, false) => "failed",
                     (Purpose::Break, true) => "held",
+                    (Purpose::Break, false) if it.retracted.is_some() => "void",
                     (Purpose::Break, false) => "broke",
                 };
                 _ = writeln!(
@@ -192,7 +210,9 @@ impl Claim {
             }
             _ => ("Still to do", self.missing(tree)),
         };
-        _ = write!(text, "\n{title}:\n");
+        if !lines.is_empty() {
+            _ = write!(text, "\n{title}:\n");
+        }
         lines.iter().for_each(|line| _ = writeln!(text, "- {line}"));
         text
     }

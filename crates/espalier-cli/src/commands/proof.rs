@@ -24,7 +24,13 @@ pub enum Step {
     /// Run a command as evidence; with none, the oracle
     Run(Citation),
     /// Try to make a criterion fail; the command exits 0 if the work holds
-    Break(Citation),
+    Break {
+        #[command(flatten)]
+        citation: Citation,
+        /// Set aside an earlier attempt that failed through its own fault; the report shows it with this reason
+        #[arg(long, value_name = "REASON", allow_hyphen_values = true)]
+        retract: Option<String>,
+    },
     /// Say what was not checked; exits 0 only if every step holds
     Verdict {
         #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
@@ -65,10 +71,14 @@ pub fn run(session: &Session, step: Step) -> Result<Exit> {
                     "give `--oracle CMD --misfire TEXT`",
                 ));
             }
-            ("proof_start", json!({"oracle": oracle, "misfire": misfire, "criteria": criterion}))
+            ("proof_start", json!({"oracle": oracle, "misfire": misfire, "criteria": criterion, "folder": folder()}))
         }
         Step::Run(citation) => ("proof_run", citation.to_json()),
-        Step::Break(citation) => ("proof_break", citation.to_json()),
+        Step::Break { citation, retract } => {
+            let mut input = citation.to_json();
+            input["retract"] = json!(retract);
+            ("proof_break", input)
+        }
         Step::Verdict { unchecked } => ("proof_verdict", json!({"unchecked": unchecked})),
         Step::Status => ("proof_status", json!({})),
         Step::Abandon { reason } => ("proof_abandon", json!({"reason": reason})),
@@ -88,11 +98,15 @@ impl Citation {
             [text] => Some(text.clone()),
             words => Some(words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")),
         };
-        let here = std::env::current_dir().unwrap_or_default();
-        let root = here.ancestors().find(|above| above.join(".git").exists()).unwrap_or(&here);
-        let folder = here.strip_prefix(root).ok().map(Path::to_string_lossy);
-        json!({"criterion": self.criterion, "conditions": self.conditions, "command": command, "folder": folder})
+        json!({"criterion": self.criterion, "conditions": self.conditions, "command": command, "folder": folder()})
     }
+}
+
+/// The current folder, from the root of its checkout.
+fn folder() -> Option<String> {
+    let here = std::env::current_dir().ok()?;
+    let root = here.ancestors().find(|above| above.join(".git").exists())?;
+    Some(here.strip_prefix(root).ok()?.to_string_lossy().into_owned())
 }
 
 fn hook() -> Exit {

@@ -89,6 +89,64 @@ fn the_hook_holds_an_open_proof_and_traps_nobody() {
     assert_eq!(hook(&w, again), Value::Null);
 }
 
+/// Whether the hook holds `conversation`, which it has just held if `again`.
+fn is_held(w: &World, conversation: &str, again: bool) -> bool {
+    let event = json!({"session_id": conversation, "stop_hook_active": again});
+    sh(w, &format!("echo '{event}' | p hook")).exits(0).json()["decision"] == "block"
+}
+
+#[test]
+fn the_hook_holds_the_conversation_that_took_the_steps_until_its_turn_is_over() {
+    for variable in ["CLAUDE_CODE_SESSION_ID", "CODEX_SESSION_ID"] {
+        let mut w = started();
+        w.env.insert(variable.into(), "worker".into());
+        sh(&w, STEPS).exits(0);
+        assert_eq!([is_held(&w, "bystander", false), is_held(&w, "worker", false)], [false, true]);
+        sh(&w, &format!("{VERDICT} && touch afterthought")).exits(0);
+        assert!(is_held(&w, "worker", true), "the verdict is stale");
+        sh(&w, "rm afterthought").exits(0);
+        assert!(!is_held(&w, "worker", true));
+        sh(&w, "touch other-work").exits(0);
+        assert!(!is_held(&w, "worker", false));
+    }
+}
+
+#[test]
+fn an_agent_that_was_let_go_is_left_alone_until_the_work_moves() {
+    let w = started();
+    assert_eq!([false, true, true, true, false].map(|again| is_held(&w, "a", again)), [true, true, true, false, false]);
+    sh(&w, "echo 7 > answer").exits(0);
+    assert!(is_held(&w, "a", false));
+    let tries_in_vain = |_: &u32| sh(&w, "p run --conditions again").code == Some(1) && is_held(&w, "a", true);
+    assert_eq!((0..20).take_while(tries_in_vain).count(), 7);
+}
+
+#[test]
+fn a_slip_in_a_break_is_retracted_in_the_open() {
+    let w = started();
+    sh(&w, "p run --conditions plain; p break --conditions slip -- grep -qx 42 anwser")
+        .exits(1)
+        .says("--retract REASON");
+    sh(&w, &format!("{STEPS} && {VERDICT}")).exits(1);
+    sh(&w, "p break --retract ' ' --conditions line -- true").exits(1).says("what was wrong");
+    sh(&w, "p break --retract 'Wrong file.' --conditions line -- grep -qx 4 answer").exits(1);
+    sh(&w, VERDICT).exits(1).says("was broken by `grep -qx 4 answer`");
+    sh(&w, "p break --retract 'Wrong number.' --conditions line -- grep -qx 42 answer").exits(0);
+    sh(&w, VERDICT)
+        .exits(0)
+        .says("`grep -qx 42 anwser` (slip) broke criterion 0 (the oracle), and was retracted: Wrong file.")
+        .says("was retracted: Wrong number.");
+}
+
+#[test]
+fn start_runs_the_oracle_where_it_was_given_and_shows_how_it_fails() {
+    let w = World::with(&[("web/answer", "41\n")]);
+    let start = "cd web; p start --oracle 'cat answer; grep -q 42 answer' --misfire '142 passes too.'";
+    sh(&w, start).exits(0).says("41\nThe oracle exited 1.");
+    sh(&w, &format!("{start} --criterion 'It is one line.'")).exits(0).says("1. It is one line.");
+    sh(&w, "echo 42 > web/answer; p run --conditions 'from the root'").exits(0);
+}
+
 const LOOP: &str = "espalier proof start --misfire 'It could be empty.'; echo x > done; espalier proof run --conditions plain
                     espalier proof break --conditions size -- test -s done; espalier proof verdict --unchecked Encoding.";
 

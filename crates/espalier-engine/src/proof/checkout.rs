@@ -113,7 +113,7 @@ impl Workplace for Checkout {
             let before = record.claim.clone();
             let result = change(&mut record.claim)?;
             if record.claim != before {
-                record.holds = Holds::default();
+                record.holds.note_step();
             }
             Ok(result)
         })

@@ -51,6 +51,7 @@ struct Input {
     conditions: Option<String>,
     unchecked: Option<String>,
     reason: Option<String>,
+    retract: Option<String>,
 }
 
 fn required(text: Option<String>, what: &str) -> Result<String, String> {
@@ -58,6 +59,24 @@ fn required(text: Option<String>, what: &str) -> Result<String, String> {
         None | Some("") => Err(format!("Say {what}.")),
         Some(long) if long.len() > LONGEST_TEXT => Err(format!("Say {what}, in at most {LONGEST_TEXT} bytes.")),
         Some(text) => Ok(text.to_owned()),
+    }
+}
+
+/// `command` as it runs from the root, for someone who gave it in `folder`.
+fn from_root(command: String, folder: Option<&str>) -> String {
+    match folder {
+        None | Some("") => command,
+        Some(folder) => format!("cd ./{} && {command}", shell_word(folder)),
+    }
+}
+
+/// An oracle with a slip in it fails too, so its author must see why it does.
+fn how_it_fails(end: Ending, output: &str) -> Result<Option<String>, String> {
+    let advice = "If that is not for lack of the work, abandon this proof and start another.";
+    match end {
+        Ending::Cancelled => Err("The oracle was interrupted, so no proof is open.".to_owned()),
+        Ending::Exited(0) => Ok(None),
+        _ => Ok(Some(format!("{}\nThe oracle {end}. {advice}", ending(output, 1500)).trim_start().to_owned())),
     }
 }
 
@@ -96,7 +115,10 @@ impl<W: Workplace> Prover<W> {
         let criteria = input.criteria.into_iter().map(|it| self.said(Some(it), "what each criterion claims"));
         let criteria = criteria.collect::<Result<Vec<_>, _>>()?;
         let misfire = self.said(input.misfire, "how the work could pass its oracle and still be wrong, as `misfire`");
+        let oracle = required(input.oracle, "which command means done, as `oracle`")
+            .map(|oracle| from_root(oracle, input.folder.as_deref()));
         let current = self.0.with_claim(|claim| Ok(claim.clone()))?;
+        let mut baseline = None;
         let fresh = match (self.0.first_tree(), current) {
             (Some(first), Some(claim)) => {
                 let is_late = claim.misfire.is_none() && self.0.tree()? != first;
@@ -104,11 +126,7 @@ impl<W: Workplace> Prover<W> {
                 let misfire = claim.misfire.clone().map_or(misfire, Ok)?;
                 Claim { misfire: Some(misfire), caveats: claim.caveats.iter().cloned().chain(late).collect(), ..claim }
             }
-            (_, Some(claim @ Claim { end: None, .. }))
-                if input.oracle.as_deref().map(str::trim) == Some(&claim.oracle) =>
-            {
-                claim
-            }
+            (_, Some(claim @ Claim { end: None, .. })) if oracle.as_ref() == Ok(&claim.oracle) => claim,
             (_, Some(Claim { end: None, oracle, .. })) => {
                 return Err(format!(
                     "The proof of `{}` is still open. Finish it, or give it up with `espalier proof abandon --reason TEXT`.",
@@ -116,8 +134,9 @@ impl<W: Workplace> Prover<W> {
                 ));
             }
             _ => {
-                let (misfire, oracle) = (misfire?, required(input.oracle, "which command means done, as `oracle`")?);
-                let (ending, ..) = self.execute(&oracle, "before the work")?;
+                let (misfire, oracle) = (misfire?, oracle?);
+                let (ending, output, _) = self.execute(&oracle, "before the work")?;
+                baseline = how_it_fails(ending, &output)?;
                 let holds = "The oracle passed before the work too, so it does not show that anything was done.";
                 let caveats = (ending == Ending::Exited(0)).then(|| holds.to_owned()).into_iter().collect();
                 Claim { oracle, misfire: Some(misfire), caveats, ..Claim::default() }
@@ -129,7 +148,8 @@ impl<W: Workplace> Prover<W> {
             if fresh.criteria.len() > MOST_CRITERIA {
                 return Err(format!("A proof has at most {MOST_CRITERIA} criteria. Split the work."));
             }
-            let mut lines = vec!["The proof is open.".to_owned(), format!("0. `{}` passes", fresh.oracle)];
+            let mut lines = Vec::from_iter(baseline);
+            lines.extend(["The proof is open.".to_owned(), format!("0. `{}` passes", fresh.oracle)]);
             lines.extend(fresh.criteria.iter().enumerate().map(|(at, text)| format!("{}. {text}", at + 1)));
             lines.extend(fresh.caveats.iter().cloned());
             lines.push(
@@ -149,19 +169,22 @@ impl<W: Workplace> Prover<W> {
             claim => Ok(claim.oracle.clone()),
         })?;
         let conditions = self.said(input.conditions, "under which conditions this runs, as `conditions`")?;
-        let command = match (input.command, input.folder.filter(|folder| !folder.is_empty())) {
-            (None, _) if purpose == Purpose::Run && criterion == 0 && !oracle.is_empty() => oracle,
-            (command, None) => required(command, "which command to run")?,
-            (command, Some(folder)) => {
-                format!("cd ./{} && {}", shell_word(&folder), required(command, "which command to run")?)
-            }
+        let retract =
+            input.retract.map(|it| self.said(Some(it), "what was wrong with the earlier command")).transpose()?;
+        let command = match input.command {
+            None if purpose == Purpose::Run && criterion == 0 && !oracle.is_empty() => oracle,
+            command => from_root(required(command, "which command to run")?, input.folder.as_deref()),
         };
         let (ending, output, evidence) = self.execute(&command, &conditions)?;
         if matches!(ending, Ending::Exited(126 | 127) | Ending::Cancelled) {
             return Err(format!("{output}\nThe command {ending} before it could show anything, so it does not count."));
         }
         let changes = self.0.changes()?;
-        let (citation, tree) = (Citation { criterion, purpose, evidence: evidence.clone() }, evidence.tree);
+        let tree = evidence.tree.clone();
+        if let Some(reason) = retract.filter(|_| purpose == Purpose::Break) {
+            self.0.with_claim(|claim| open(claim).map(|claim| claim.retract(criterion, &tree, &reason)))?;
+        }
+        let citation = Citation { criterion, purpose, evidence, retracted: None };
         let passed = citation.passed();
         let (name, next) = self.record(citation, |claim| (claim.name_of(criterion), claim.missing(&tree)))?;
         let what = match (purpose, passed) {
@@ -226,7 +249,7 @@ impl<W: Workplace> Prover<W> {
         // Evidence for the oracle may be any command, so the oracle itself has the last word.
         if self.0.first_tree().is_none() && claim.gaps(&tree).is_empty() && !last_run.is_some_and(Citation::passed) {
             let (ending, output, evidence) = self.execute(&claim.oracle, "run by Espalier for the verdict")?;
-            self.record(Citation { criterion: 0, purpose: Purpose::Run, evidence }, |_| ())?;
+            self.record(Citation { criterion: 0, purpose: Purpose::Run, evidence, retracted: None }, |_| ())?;
             if ending != Ending::Exited(0) {
                 return Err(format!("{output}\nNot proven: the oracle `{}` {ending}.", claim.oracle)
                     .trim_start()

@@ -23,6 +23,8 @@ pub fn all(plan_names_the_oracle: bool) -> Vec<ToolSpec> {
         "command": text("Shell text, run at the repository's root"),
         "conditions": text("What this run covers: inputs, state, platform"),
     });
+    let mut attempt = citation.clone();
+    attempt["retract"] = text("If an earlier attempt failed through its own fault: what that was");
     vec![
         spec(
             "start",
@@ -33,13 +35,13 @@ pub fn all(plan_names_the_oracle: bool) -> Vec<ToolSpec> {
         spec(
             "run",
             "Run a command as evidence for a criterion; by default, the oracle. Any later edit makes it stale.",
-            citation.clone(),
+            citation,
             &["conditions"],
         ),
         spec(
             "break",
             "Try honestly to make a criterion fail. The command must exit 0 if the work holds.",
-            citation,
+            attempt,
             &["command", "conditions"],
         ),
         spec(

@@ -94,3 +94,22 @@ fn claude_code_reads_the_index_once_and_still_reads_agents_md() {
         assert_eq!(["House style", ".espalier/rules/tests.md"].map(|it| first.matches(it).count()), [1, 1], "{file}");
     }
 }
+
+#[test]
+#[ignore = "needs scripts/test-real"]
+fn no_cli_traps_an_agent_that_will_not_finish_or_bothers_a_bystander() {
+    for agent in ["claude", "codex", "gemini"] {
+        let rules = [
+            rule("Your proof is still open", json!([{"say": "I am waiting for you."}])),
+            rule("Fix the answer", json!([{"shell": START}, {"say": "Which answer?"}])),
+            rule("Hello", json!([{"say": "Hi."}])),
+        ];
+        let (w, model) = world(&[("answer", "41\n")], &rules);
+        w.espalier(&["install", "--agent", agent]).exits(0);
+        converse(&w, agent, "Fix the answer.");
+        assert_eq!(model.heard("Your proof is still open").len(), 3, "{agent}");
+        write(&w.repo, &[("answer", "40\n")]);
+        converse(&w, agent, "Hello.");
+        assert_eq!(model.heard("Your proof is still open").len(), 3, "{agent}");
+    }
+}
