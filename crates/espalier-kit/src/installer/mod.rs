@@ -50,11 +50,13 @@ impl<'a> Installer<'a> {
             report: Report { root: scope.root.display().to_string(), ..Report::default() },
         };
         // Files may have been moved behind links since they were recorded.
-        for (path, entry) in std::mem::take(&mut installer.old.files) {
+        for (path, mut entry) in std::mem::take(&mut installer.old.files) {
             let Some(name) = installer.name(&path)? else { continue };
             if entry.part == Part::Whole && !installer.could_own(&path)? {
                 return Err(record::unusable(format!("claims {path}, which is no skill or rule")));
             }
+            // A file that we made goes once it is empty, and so must never be an `__init__.py`.
+            entry.created &= path.ends_with(".md") || path.ends_with(".json");
             installer.old.files.entry(name).or_insert(entry);
         }
         installer.unclaimed = installer.old.files.clone();

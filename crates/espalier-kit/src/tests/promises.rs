@@ -142,3 +142,27 @@ fn agents_come_and_go_one_at_a_time() {
     direct.install(&[Claude, Gemini]);
     assert_eq!(gradual.snapshot(), direct.snapshot());
 }
+
+#[test]
+fn installers_that_start_together_take_turns() {
+    let [crowded, calm] = [Repo::with(&[]), Repo::with(&[])];
+    std::thread::scope(|threads| {
+        let crowded = &crowded;
+        Agent::ALL.into_iter().for_each(|agent| _ = threads.spawn(move || crowded.install(&[agent])));
+    });
+    calm.install(&Agent::ALL);
+    assert_eq!(crowded.snapshot(), calm.snapshot());
+}
+
+#[test]
+fn a_folder_that_cannot_be_written_stops_everything() {
+    let repo = Repo::with(&[]);
+    fs::create_dir(repo.path(".gemini")).unwrap();
+    fs::set_permissions(repo.path(".gemini"), fs::Permissions::from_mode(0o555)).unwrap();
+    if rustix::process::geteuid().is_root() {
+        repo.install(&Agent::ALL);
+        assert!(repo.path(".gemini/settings.json").exists());
+    } else {
+        repo.refuses(crate::install, "cannot change");
+    }
+}

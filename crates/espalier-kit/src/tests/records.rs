@@ -111,3 +111,12 @@ fn either_command_finishes_after_a_kill_at_any_step() {
         }
     }
 }
+
+#[test]
+fn a_record_cannot_have_an_empty_source_file_removed() {
+    let repo = Repo::with(&[("__init__.py", "")]);
+    repo.install(&[Gemini]);
+    repo.edit(record::FILE, "GEMINI.md", "__init__.py");
+    repo.uninstall();
+    assert!(repo.path("__init__.py").exists());
+}

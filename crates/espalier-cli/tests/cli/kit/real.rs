@@ -97,6 +97,18 @@ fn claude_code_reads_the_index_once_and_still_reads_agents_md() {
 
 #[test]
 #[ignore = "needs scripts/test-real"]
+fn a_user_install_hides_no_agents_md_of_a_project_in_the_home_folder() {
+    let (mut w, model) = world(&[("AGENTS.md", "House style: be brief.\n")], &[rule("Hello", json!([{"say": "Hi."}]))]);
+    std::fs::rename(&w.repo, w.home.join("project")).unwrap();
+    w.repo = w.home.join("project");
+    w.espalier(&["install", "--user", "--agent", "claude"]).exits(0);
+    converse(&w, "claude", "Hello.");
+    let first = &model.heard("Hello")[0];
+    assert_eq!(["House style", ".espalier/rules/tests.md"].map(|it| first.matches(it).count()), [1, 1]);
+}
+
+#[test]
+#[ignore = "needs scripts/test-real"]
 fn no_cli_traps_an_agent_that_will_not_finish_or_bothers_a_bystander() {
     for agent in ["claude", "codex", "gemini"] {
         let rules = [
