@@ -3,7 +3,7 @@
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod tracer;
 
-use std::time::Instant;
+use std::time::Duration;
 
 use serde_json::json;
 
@@ -79,19 +79,22 @@ impl Night {
 #[test]
 fn a_kill_at_a_random_instant_costs_nothing() {
     let kills = std::env::var("ESPALIER_TEST_KILLS").map_or(6, |count| count.parse().unwrap());
-    let (whole, started) = (Night::new(), Instant::now());
-    whole.w.espalier(&whole.args()).exits(1);
-    let (length, mut random, mut done) = (started.elapsed(), fastrand::Rng::with_seed(4), 0);
+    let (mut span, mut random, mut done) = (Duration::from_millis(300), fastrand::Rng::with_seed(4), 0);
     while done < kills {
         let night = Night::new();
         // Recovery is cut off too, in half of the nights.
-        for _ in 0..random.usize(1..=2) {
+        for round in 0..random.usize(1..=2) {
             let mut run = night.w.start(&night.args());
-            let delay = length.mul_f64(random.f64());
+            let delay = span.mul_f64(random.f64());
             println!("kill {done}, after {delay:?}");
             std::thread::sleep(delay);
             run.signal(rustix::process::Signal::KILL);
-            done += usize::from(run.code().is_none());
+            let was_cut_off = run.code().is_none();
+            done += usize::from(was_cut_off);
+            // The span follows the length of a whole run, which changes with the machine's load.
+            if round == 0 {
+                span = if was_cut_off { span.mul_f64(1.1) } else { delay };
+            }
         }
         night.check_morning();
     }
