@@ -112,6 +112,8 @@ pub enum Note<'a> {
     Output(&'a [u8]),
     /// What it is doing now, in a few words.
     Activity(&'a str),
+    /// What this turn has used so far.
+    Usage(Usage),
     /// The id by which this conversation can be resumed.
     Conversation(&'a str),
 }

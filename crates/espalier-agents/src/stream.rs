@@ -122,6 +122,7 @@ impl<D: Dialect> Watcher for Reader<'_, D> {
         if self.last_look.elapsed() >= LOOK_EVERY {
             self.last_look = Instant::now();
             self.dialect.look(&mut self.heard);
+            (self.heard.listener)(Note::Usage(self.heard.usage));
             // A failure that lasts is reported when the turn ends.
             _ = self.home.map(|home| home.login.keep_in_step());
         }

@@ -20,6 +20,7 @@ use crate::commands::{Command, Exit, Session};
     after_help = "\
 Examples:
   espalier demo                        see a whole run, with no agent CLI and no key
+  espalier init                        write settings and a starter plan for this repository
   espalier run plan.yaml --land        run a plan, and land what passes
   espalier do 'Fix the crash' --oracle 'pytest tests/test_crash.py'
 

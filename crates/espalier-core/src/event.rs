@@ -43,6 +43,10 @@ pub enum Kind {
     Activity {
         text: String,
     },
+    /// What this attempt has used so far. It is shown, but not stored.
+    Spending {
+        usage: Usage,
+    },
     Evidence {
         evidence: Box<Evidence>,
     },

@@ -12,6 +12,7 @@ mod doctor;
 mod error;
 mod forge;
 mod gates;
+mod init;
 mod ladder;
 mod land;
 mod landed;
@@ -25,6 +26,7 @@ mod report;
 mod shop;
 mod source;
 mod survey;
+mod transcript;
 mod trees;
 mod verify;
 
@@ -35,14 +37,16 @@ pub use desk::{AttemptTools, Toolbox};
 pub use doctor::{Finding, Health, doctor};
 pub use error::{Error, Result};
 pub use espalier_process::{Cancel, ignores_hangup, raise_open_file_limit};
+pub use init::{Initialised, init};
 pub use land::{LandOptions, land};
 pub use live::{Preview, preview};
 pub use operate::{operate, stop};
 pub use plans::PlanFile;
 pub use project::Project;
 pub use proof::{end_of_turn, proof_tools};
-pub use report::{Details, PlanReport, Report, events, logs, show, status};
+pub use report::{Details, PlanReport, Report, events, show, status};
 pub use source::{Forge, Service, Source, Tool, Trouble};
+pub use transcript::{logs, transcript};
 pub use verify::{Verification, verify};
 
 /// Hears of every event, in order, on the thread that called the engine.

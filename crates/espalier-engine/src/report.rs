@@ -1,7 +1,6 @@
 //! What has happened, for people and programs: `status`, `show`, `log` and `events`.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 
 use espalier_core::outcome::{Cause, Failure, Reason};
 use espalier_core::progress::{Entry, Progress, State};
@@ -288,22 +287,6 @@ pub fn show(project: &Project, file: Option<&PlanFile>, id: &str, with_diff: boo
         details.diff = Some(String::from_utf8_lossy(&patch).into_owned());
     }
     Ok(details)
-}
-
-/// The task's transcripts, oldest first, each with the number of its attempt.
-pub fn logs(project: &Project, file: Option<&PlanFile>, id: &str) -> Result<Vec<(u32, PathBuf)>> {
-    let known = Known::with_task(project, &Ledger::open(project)?, file, id)?;
-    let mut paths: Vec<_> = project
-        .logs_of(&known.file.key, id)
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
-        .collect();
-    paths.sort();
-    let attempt = |path: &PathBuf| path.file_stem()?.to_str()?.rsplit('-').next()?.parse().ok();
-    Ok(paths.into_iter().filter_map(|path| Some((attempt(&path)?, path))).collect())
 }
 
 /// Gives `each` every event as a line of JSON, until it returns false. With `follow`, that goes on

@@ -2,6 +2,8 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use console::style;
+use espalier_core::plan::Plan;
+use espalier_core::task::Work;
 use espalier_core::text::{count, headline, printable, some_of};
 use espalier_engine::{Checked, PlanFile, Result};
 
@@ -15,11 +17,18 @@ pub struct Args {
     /// Also run each oracle that can run now, to see that it fails before the work
     #[arg(long)]
     baseline: bool,
+    /// Print the tasks as a Mermaid graph
+    #[arg(long, conflicts_with = "baseline")]
+    graph: bool,
 }
 
 pub fn run(session: &Session, args: Args) -> Result<Exit> {
     let project = super::project()?;
     let file = PlanFile::load(&project, &args.file)?;
+    if args.graph {
+        session.print(&serde_json::json!({"graph": mermaid(&file.plan)}), |_| mermaid(&file.plan));
+        return Ok(Exit::Success);
+    }
     let interrupt = args.baseline.then(signals::interrupt);
     let checked = espalier_engine::check(&project, &file, interrupt.as_ref())?;
     checked.warnings.iter().for_each(|warning| ui::warn(warning));
@@ -46,7 +55,7 @@ pub fn run(session: &Session, args: Args) -> Result<Exit> {
 fn render(checked: &Checked) -> String {
     let mut text = String::new();
     for task in &checked.tasks {
-        _ = writeln!(text, "{} {}", style(format!("{}.", task.stage)).dim(), style(printable(&task.id)).bold());
+        _ = writeln!(text, "{} {}", style(printable(&task.id)).bold(), style(format!("(stage {})", task.stage)).dim());
         let rows = [
             ("needs", some_of(&task.needs, 20)),
             ("agent", task.agents.join(", then ")),
@@ -56,8 +65,26 @@ fn render(checked: &Checked) -> String {
             ("judges", if task.judges.is_empty() { "none".to_owned() } else { some_of(&task.judges, 40) }),
             ("baseline", task.baseline.as_ref().map(|baseline| baseline.message.clone()).unwrap_or_default()),
         ];
-        text += &ui::rows(&rows, 3);
+        text += &ui::rows(&rows, 2);
         text.push('\n');
+    }
+    text
+}
+
+/// A join is drawn with round ends.
+fn mermaid(plan: &Plan) -> String {
+    let numbers: std::collections::HashMap<_, _> =
+        plan.tasks.iter().enumerate().map(|(at, task)| (&task.id, at)).collect();
+    let mut text = "flowchart LR\n".to_owned();
+    for (at, task) in plan.tasks.iter().enumerate() {
+        let inert =
+            |c: char| if c.is_alphanumeric() || " -.".contains(c) { c.to_string() } else { format!("#{};", c as u32) };
+        let (open, close) = if task.work == Work::Join { ("([", "])") } else { ("[", "]") };
+        _ = writeln!(text, "    t{at}{open}\"{}\"{close}", task.id.chars().map(inert).collect::<String>());
+        task.needs
+            .iter()
+            .filter_map(|need| numbers.get(need))
+            .for_each(|need| _ = writeln!(text, "    t{need} --> t{at}"));
     }
     text
 }

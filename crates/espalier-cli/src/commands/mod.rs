@@ -2,9 +2,11 @@
 
 mod check;
 mod clean;
+mod completions;
 mod demo;
 mod doctor;
 mod events;
+mod init;
 mod install;
 mod land;
 mod log;
@@ -33,25 +35,35 @@ use crate::ui;
 pub enum Command {
     /// Make a small repository and run a plan in it, with no agent CLI and no key
     Demo(demo::Args),
+    /// Look at this repository, and write espalier.yaml and a starter plan
+    Init,
     /// Validate a plan or a workflow, and print its order and judges
+    #[command(after_help = examples(&["check plan.yaml --baseline", "check plan.yaml --graph > plan.mmd"]))]
     Check(check::Args),
     /// Run a plan until nothing can move; running it again continues
+    #[command(after_help = examples(&["run plan.yaml --jobs 8 --land", "run plan.yaml export"]))]
     Run(run::Args),
     /// Run one task, with no plan file
+    #[command(after_help = examples(&["do 'Fix the crash on empty input' --oracle 'pytest tests/test_empty.py' --land"]))]
     Do(one_task::Args),
     /// Keep agents working on what a tracker or a command reports
+    #[command(after_help = examples(&["watch WORKFLOW.md --dry-run", "watch WORKFLOW.md"]))]
     Watch(watch::Args),
     /// Report what needs you, what is ready to land, and the cost
     Status(status::Args),
     /// Print one task's receipt, or why it has none
+    #[command(after_help = examples(&["show export --diff"]))]
     Show(show::Args),
     /// Print one task's transcript
+    #[command(after_help = examples(&["log export --follow"]))]
     Log(log::Args),
     /// Print the event stream as JSON Lines
     Events(events::Args),
     /// Land verified tasks on the current branch
+    #[command(after_help = examples(&["land", "land plan.yaml --pr"]))]
     Land(land::Args),
     /// Give a task fresh attempts, accept an edit, or take a fix made by hand
+    #[command(after_help = examples(&["retry export --note 'Use the csv module.'", "retry export --allow tests/test_format.py", "retry export --from my-fix"]))]
     Retry(orders::Retry),
     /// Say that a task was done elsewhere, and release its dependents
     Skip(TaskArgs),
@@ -60,11 +72,14 @@ pub enum Command {
     /// Let running tasks finish, and start no more
     Stop(stop::Args),
     /// Check a published commit against its receipt
+    #[command(after_help = examples(&["verify node/export --rerun"]))]
     Verify(verify::Args),
     /// For agents: prove that work is done, step by step
     #[command(subcommand)]
+    #[command(after_help = examples(&["proof start --oracle 'make check' --misfire 'Only ASCII is handled.'", "proof run --conditions 'clean build'", "proof break --conditions 'Greek input' -- sh try-greek.sh", "proof verdict --unchecked 'Windows.'"]))]
     Proof(proof::Step),
     /// For agents: call one of this attempt's tools
+    #[command(after_help = examples(&["tool comment '{\"body\": \"Looking into it.\"}'"]))]
     Tool(tool::Args),
     /// For agents: serve the proof steps and this attempt's tools over MCP, on standard input and output
     Mcp,
@@ -81,12 +96,21 @@ pub enum Command {
     Clean(clean::Args),
     /// Print the JSON Schema of plans
     Schema(schema::Args),
+    /// Print completions for a shell
+    #[command(after_help = examples(&["completions bash > ~/.local/share/bash-completion/completions/espalier"]))]
+    Completions(completions::Args),
+}
+
+fn examples(arguments: &[&str]) -> String {
+    arguments.iter().fold("Examples:".to_owned(), |text, arguments| format!("{text}\n  espalier {arguments}"))
 }
 
 impl Command {
     pub fn run(self, session: &Session) -> Result<Exit> {
         match self {
             Self::Demo(args) => demo::run(session, args),
+            Self::Init => init::run(session),
+            Self::Completions(args) => Ok(completions::run(args)),
             Self::Check(args) => check::run(session, args),
             Self::Run(args) => run::run(session, args),
             Self::Do(args) => one_task::run(session, args),

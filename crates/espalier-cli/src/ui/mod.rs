@@ -1,6 +1,7 @@
 //! All that is printed. Results go to standard output, and the rest to standard error.
 //! A closed pipe or terminal is no reason to stop working, so failed writes are ignored.
 
+mod board;
 pub mod errors;
 pub mod progress;
 pub mod receipt;
@@ -12,8 +13,16 @@ use console::{Style, style};
 use espalier_core::progress::{Entry, State};
 use espalier_core::text::printable;
 
+/// The width of the word that starts each line of progress.
+const WORD: usize = 11;
+
 pub fn print(text: &str) {
-    _ = std::io::stdout().lock().write_all(text.as_bytes());
+    try_print(text);
+}
+
+/// False if nobody is reading any more.
+pub fn try_print(text: &str) -> bool {
+    std::io::stdout().lock().write_all(text.as_bytes()).is_ok()
 }
 
 pub fn print_json(value: &impl serde::Serialize) {

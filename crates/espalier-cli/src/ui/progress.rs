@@ -1,45 +1,49 @@
 //! The event stream as it happens: a live view on a terminal, and plain lines elsewhere.
 
 use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use console::Style;
 use espalier_core::event::{Event, Kind};
 use espalier_core::outcome::Cause;
 use espalier_core::progress::{Entry, State};
-use espalier_core::text::{count, duration, headline, printable};
-use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use espalier_core::text::{count, duration, headline};
+use indicatif::{ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::{blame, colour, hint};
-
-const WORD: usize = 11;
+use super::board::Board;
+use super::{WORD, blame, colour, hint};
 
 pub struct Display {
-    live: Option<Live>,
+    /// Present on a terminal.
+    live: Option<(ProgressBar, Arc<Mutex<Board>>)>,
     started: HashMap<String, Timestamp>,
-}
-
-/// A line for each running task, above one for the whole run.
-struct Live {
-    lines: MultiProgress,
-    tasks: HashMap<String, ProgressBar>,
-    total: ProgressBar,
-}
-
-fn look(template: &str) -> ProgressStyle {
-    ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("=> ")
 }
 
 impl Display {
     pub fn new() -> Self {
-        let lines = MultiProgress::new();
-        let live = (!lines.is_hidden()).then(|| Live { lines, tasks: HashMap::new(), total: ProgressBar::hidden() });
+        let (screen, board) =
+            (ProgressBar::no_length().with_finish(ProgressFinish::AndClear), Arc::<Mutex<Board>>::default());
+        let seen = board.clone();
+        let draw = move |_: &ProgressState, out: &mut dyn std::fmt::Write| {
+            let (height, width) = console::Term::stderr().size();
+            let frame = seen.lock().map(|board| board.frame(Timestamp::now(), (height.into(), width.into())));
+            _ = out.write_str(&frame.unwrap_or_default().join("\n"));
+        };
+        let live = ProgressStyle::with_template("{board}").ok().filter(|_| !screen.is_hidden()).map(|style| {
+            screen.set_style(style.with_key("board", draw));
+            screen.enable_steady_tick(Duration::from_millis(200));
+            (screen, board)
+        });
         Self { live, started: HashMap::new() }
     }
 
     pub fn show(&mut self, event: &Event) {
+        if let Some(mut board) = self.live.as_ref().and_then(|(_, board)| board.lock().ok()) {
+            board.take(event);
+        }
         let task = event.task.as_deref().unwrap_or_default();
         let plain = Style::new().bold();
         match &event.kind {
@@ -49,26 +53,8 @@ impl Display {
                     &plain,
                     &format!("{} of {}, up to {jobs} at once", count(tasks - settled, "task"), event.plan),
                 );
-                self.live.iter_mut().for_each(|live| live.begin(*tasks - *settled));
             }
-            Kind::RunStarted { .. } => {}
-            Kind::RunEnded { .. } => self.live.iter_mut().for_each(Live::clear),
             Kind::State { entry } => self.state(entry, event.time),
-            Kind::Rung { rung, attempt } => {
-                let again = if *attempt > 1 { format!(" (attempt {attempt})") } else { String::new() };
-                let name = event.task.as_deref().unwrap_or("landing");
-                self.live.iter_mut().filter_map(|live| live.task(name)).for_each(|line| {
-                    line.set_prefix(format!("{rung:>WORD$}"));
-                    line.set_message(format!("{}{again}", printable(name)));
-                });
-            }
-            Kind::Activity { text } => {
-                self.live
-                    .iter_mut()
-                    .filter_map(|live| live.task(task))
-                    .for_each(|line| line.set_message(format!("{}: {}", printable(task), printable(text))));
-            }
-            Kind::Evidence { .. } | Kind::Attempt { .. } => {}
             Kind::Observed { trouble: Some(trouble), .. } => self.line("warning", &plain.yellow(), trouble),
             Kind::Observed { items, .. } => self.line("observed", &plain, &count(*items, "item")),
             Kind::Tool { name, error: Some(why), .. } => {
@@ -84,6 +70,7 @@ impl Display {
             }
             Kind::Notice { message } => self.line("note", &plain, message),
             Kind::Warning { message } => self.line("warning", &plain.yellow(), message),
+            _ => {}
         }
     }
 
@@ -91,19 +78,15 @@ impl Display {
         let id = &entry.id;
         if entry.state == State::Running {
             self.started.insert(id.clone(), time);
-            return match &mut self.live {
-                Some(live) => _ = live.task(id),
-                None => self.line("started", &Style::new(), &format!("{id}, attempt {}", entry.attempts + 1)),
-            };
+            if self.live.is_none() {
+                self.line("started", &Style::new(), id);
+            }
+            return;
         }
         if entry.state == State::Draining {
             return self.line("draining", &colour(entry.state), &format!("{id}, which has changed or gone"));
         }
         let took = self.started.remove(id).map(|start| time.duration_since(start).unsigned_abs());
-        if let Some(live) = &mut self.live {
-            live.tasks.remove(id).inspect(|line| live.lines.remove(line));
-            live.total.inc(u64::from(entry.state.is_settled() && entry.state != State::Landed));
-        }
         let why = headline(entry.message.as_deref().unwrap_or_default(), 200);
         match entry.state {
             State::Verified if took.is_some() => {
@@ -114,9 +97,11 @@ impl Display {
                     &format!("{id} in {}{url}", duration(took.unwrap_or_default())),
                 )
             }
-            State::Ready | State::Waiting if entry.cause == Some(Cause::Work) => {
-                self.line("failed", &Style::new().yellow().bold(), &format!("{id}: {why}"))
-            }
+            State::Ready | State::Waiting if entry.cause == Some(Cause::Work) => self.line(
+                "failed",
+                &Style::new().yellow().bold(),
+                &format!("{id}, attempt {}: {why}", entry.attempts.max(1)),
+            ),
             State::Quarantined | State::Blocked => {
                 self.line(
                     &entry.state.to_string(),
@@ -138,42 +123,8 @@ impl Display {
             super::hanging(text, WORD + 1)
         );
         match &self.live {
-            Some(live) => live.lines.suspend(|| hint(&line)),
+            Some((screen, _)) => screen.suspend(|| hint(&line)),
             None => hint(&line),
         }
-    }
-}
-
-impl Live {
-    fn begin(&mut self, tasks: usize) {
-        self.total = self
-            .lines
-            .add(ProgressBar::new(tasks as u64).with_style(look("{elapsed:>11.dim} [{bar:24}] {pos} of {len}")));
-        self.total.enable_steady_tick(Duration::from_millis(250));
-    }
-
-    /// The task's line, if the window has room for it.
-    fn task(&mut self, id: &str) -> Option<&ProgressBar> {
-        let room = usize::from(console::Term::stderr().size().0).saturating_sub(3).min(30);
-        if !self.tasks.contains_key(id) && self.tasks.len() < room {
-            let line = ProgressBar::new_spinner().with_style(look("{prefix:.cyan.bold} {wide_msg} {elapsed:>4.dim}"));
-            let line = self.lines.insert(
-                self.tasks.len(),
-                line.with_prefix(format!("{:>WORD$}", "base")).with_message(printable(id).into_owned()),
-            );
-            line.enable_steady_tick(Duration::from_millis(250));
-            self.tasks.insert(id.to_owned(), line);
-        }
-        self.tasks.get(id)
-    }
-
-    fn clear(&mut self) {
-        self.tasks.drain().map(|(_, line)| line).chain([self.total.clone()]).for_each(|line| line.finish_and_clear());
-    }
-}
-
-impl Drop for Live {
-    fn drop(&mut self) {
-        self.clear();
     }
 }

@@ -20,7 +20,26 @@ pub fn render(report: &Report) -> String {
     if report.plans.is_empty() {
         return "No plan has been run here yet. Start with `espalier run PLAN`, or try `espalier demo`.\n".to_owned();
     }
-    report.plans.iter().map(plan).collect()
+    let mut plans: Vec<_> = report.plans.iter().collect();
+    plans.sort_by_key(|plan| {
+        if plan.trouble.is_some() { Some(0) } else { plan.tasks.iter().map(urgency).min().or(Some(u8::MAX)) }
+    });
+    let is_history = |plan: &&PlanReport| {
+        report.plans.len() > 1
+            && !plan.running
+            && plan.trouble.is_none()
+            && plan.tasks.iter().all(|it| it.next.is_none())
+    };
+    let (past, present): (Vec<_>, Vec<_>) = plans.into_iter().partition(is_history);
+    let mut text: String = present.into_iter().map(plan).collect();
+    if !past.is_empty() {
+        let names: Vec<_> = past.iter().map(|plan| &plan.plan).collect();
+        _ = writeln!(text, "\nNothing is left to do for {}.", some_of(&names, 5));
+    }
+    let usage: Usage = report.plans.iter().map(|plan| plan.usage).sum();
+    let cost = if usage == Usage::default() { String::new() } else { format!(" Agents used {usage}.") };
+    let done = report.tasks().filter(|entry| entry.state.is_done()).count();
+    text + &format!("\n{done} of {} done.{cost}\n", count(report.tasks().count(), "task"))
 }
 
 fn plan(plan: &PlanReport) -> String {
@@ -54,19 +73,17 @@ fn plan(plan: &PlanReport) -> String {
             until.to_zoned_datetime(TimeZone::system()).strftime("%a %H:%M")
         );
     }
-    let done = plan.tasks.iter().filter(|entry| entry.state.is_done()).count();
-    let cost = if plan.usage == Usage::default() { String::new() } else { format!(" Agents used {}.", plan.usage) };
-    text + &format!("\n{done} of {} done.{cost}\n", count(plan.tasks.len(), "task"))
+    text
 }
 
 fn urgency(entry: &Entry) -> u8 {
     match entry.state {
         State::Quarantined | State::Blocked => 0,
         State::Cancelled => 1,
-        State::Running | State::Draining => 2,
-        State::Ready => 3,
-        State::Waiting => 4,
-        State::Verified => 5,
+        State::Verified => 2,
+        State::Running | State::Draining => 3,
+        State::Ready => 4,
+        State::Waiting => 5,
         State::Skipped => 6,
         State::Landed => 7,
     }

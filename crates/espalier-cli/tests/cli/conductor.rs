@@ -71,3 +71,81 @@ fn commits_are_made_without_a_git_identity() {
     w.espalier(&["run", &w.plan("", json!({"a": makes("a")})), "--land"]).exits(0);
     assert!(w.repo.join("a").exists());
 }
+
+#[test]
+fn only_what_changed_runs_again_and_an_earlier_diff_is_tried_before_any_agent() {
+    let w = World::new();
+    let plan = |first: &str, oracle: &str| {
+        let a = json!({"run": format!("echo {first} > a; echo a >> {}/ran", w.probe.display()), "oracle": "test -f a"});
+        w.plan("echo $$ > b", json!({"a": a, "b": with(asks(oracle), json!({"needs": "a"})), "c": makes("c")}))
+    };
+    let untouched = w.run(&plan("one", "test -f b")).exits(0).entry("c");
+    w.commit(&[("unrelated", "")]);
+    w.run(&plan("one", "test -s b")).exits(0);
+    assert_eq!((w.probed("ran").as_str(), w.starts()), ("a\n", 1));
+    assert_eq!(w.run(&plan("two", "test -s b")).exits(0).entry("c"), untouched);
+    assert_eq!((w.git(&["show", "node/b:a"]).as_str(), w.starts()), ("two", 1));
+}
+
+#[test]
+fn an_oracle_that_cannot_tell_done_from_not_done_costs_no_agent_run() {
+    let w = World::new();
+    let plan = w.plan("touch x", json!({"holds": asks("true"), "red": asks(json!({"keeps": "false"}))}));
+    w.espalier(&["check", &plan, "--baseline"]).exits(1).says("2 tasks would be blocked");
+    w.run(&plan)
+        .exits(1)
+        .task("holds", json!({"state": "blocked", "cause": "plan", "reason": "oracle_holds", "attempts": 0}))
+        .task("red", json!({"state": "blocked", "cause": "plan"}));
+    assert_eq!(w.starts(), 0);
+}
+
+#[test]
+fn the_longest_path_starts_first_and_a_lock_is_held_by_one() {
+    let w = World::new();
+    let task = |keys| with(asks("test -f $ESPALIER_TASK"), with(json!({"locks": "db"}), keys));
+    let tasks =
+        json!({"a-alone": task(json!({})), "b-first": task(json!({})), "c-second": task(json!({"needs": "b-first"}))});
+    let plan = w.plan("mkdir $P/inside || touch $P/overlap; touch $ESPALIER_TASK; rmdir $P/inside", tasks);
+    w.run(&plan).exits(0);
+    assert_eq!((w.probed("fake").as_str(), w.probe.join("overlap").exists()), ("b-first\na-alone\nc-second\n", false));
+}
+
+#[test]
+fn needs_that_conflict_go_to_an_agent_and_block_a_command() {
+    let w = World::with(&[("list", "")]);
+    let side = |word: &str| json!({"run": format!("echo {word} > list"), "oracle": format!("grep -qx {word} list")});
+    let needs = json!({"needs": ["left", "right"]});
+    let tasks = json!({"left": side("left"), "right": side("right"), "join": needs, "both": with(asks("test -f done"), needs.clone())});
+    let plan = w.plan(r"touch done; test $ESPALIER_ATTEMPT = 1 || printf 'left\nright\n' > list", tasks);
+    w.run(&plan)
+        .task("join", json!({"state": "blocked", "reason": "conflict"}))
+        .task("both", json!({"state": "verified", "attempts": 2}));
+    assert!(w.probed("fake.prompt").contains("Conflict markers are left in list"));
+    w.espalier(&["land", &plan, "both"]).exits(0);
+    assert_eq!(w.git(&["show", "main:list"]), "left\nright");
+}
+
+#[test]
+fn do_runs_one_task_in_a_project_with_no_commit() {
+    let w = World::empty();
+    let settings = json!({"agents": {"weak": w.agent("weak", "a", "touch no"), "strong": w.agent("strong", "a", "echo $ESPALIER_MODEL > yes")}});
+    write(&w.repo, &[("espalier.yaml", &settings.to_string())]);
+    w.espalier(&[
+        "do",
+        "Say yes.",
+        "--oracle",
+        "test -f yes",
+        "--agent",
+        "weak",
+        "--agent",
+        "strong:large",
+        "--land",
+        "--json",
+    ])
+    .exits(0)
+    .task("say-yes", json!({"state": "landed", "attempts": 2}));
+    assert_eq!(
+        (w.git(&["show", "main:yes"]).as_str(), w.git(&["rev-list", "--count", "main"]).as_str()),
+        ("large", "1")
+    );
+}

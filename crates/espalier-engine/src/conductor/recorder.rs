@@ -99,7 +99,7 @@ impl<'a> Recorder<'a> {
         if let (Kind::Attempt { attempt }, Some(task)) = (&event.kind, &event.task) {
             self.ledger.queue(Write::Attempt { plan: self.key.clone(), id: task.clone(), attempt: attempt.clone() });
         }
-        if !matches!(event.kind, Kind::Activity { .. }) {
+        if !matches!(event.kind, Kind::Activity { .. } | Kind::Spending { .. }) {
             self.ledger.queue(Write::Event(event));
         }
     }

@@ -86,6 +86,7 @@ impl<'a> Bench<'a> {
         let reply = agent.take_turn(turn, &mut |note| match note {
             Note::Output(bytes) => self.log.write(bytes),
             Note::Conversation(id) => conversing(id),
+            Note::Usage(usage) => (self.listener)(Kind::Spending { usage: [self.usage, usage].into_iter().sum() }),
             // An agent that acts faster than anyone can read must not flood the listener.
             Note::Activity(_) if last_shown.is_some_and(|shown| shown.elapsed() < Duration::from_millis(50)) => {}
             Note::Activity(text) => {
@@ -95,6 +96,7 @@ impl<'a> Bench<'a> {
         });
         let (mut reply, output) = (reply.doing(|| format!("run the agent {choice}"))?, self.log.end_section());
         self.usage += reply.usage;
+        (self.listener)(Kind::Spending { usage: self.usage });
         let used = if reply.usage == Usage::default() {
             String::new()
         } else if reply.usage.measured_cost().is_none() {

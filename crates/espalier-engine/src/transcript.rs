@@ -1,0 +1,73 @@
+//! Reads a task's transcripts, which may still be growing.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use espalier_git::Context;
+
+use crate::ledger::Ledger;
+use crate::report::Known;
+use crate::{PlanFile, Project, Result};
+
+/// The task's transcripts, oldest first, each with the number of its attempt.
+pub fn logs(project: &Project, file: Option<&PlanFile>, id: &str) -> Result<Vec<(u32, PathBuf)>> {
+    let known = Known::with_task(project, &Ledger::open(project)?, file, id)?;
+    Ok(files_in(&project.logs_of(&known.file.key, id)))
+}
+
+fn files_in(folder: &Path) -> Vec<(u32, PathBuf)> {
+    let mut paths: Vec<_> = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.sort();
+    let attempt = |path: &PathBuf| path.file_stem()?.to_str()?.rsplit('-').next()?.parse().ok();
+    paths.into_iter().filter_map(|path| Some((attempt(&path)?, path))).collect()
+}
+
+/// Gives `each` an attempt's number and some whole lines of it, until it returns false. With
+/// `follow`, that goes on until the task is settled or its run ends.
+pub fn transcript(
+    project: &Project,
+    file: Option<&PlanFile>,
+    id: &str,
+    follow: bool,
+    each: &mut dyn FnMut(u32, &str) -> bool,
+) -> Result<()> {
+    let ledger = Ledger::open(project)?;
+    let key = Known::with_task(project, &ledger, file, id)?.file.key;
+    let mut offsets: HashMap<PathBuf, u64> = HashMap::new();
+    loop {
+        let is_open = || Ok::<_, crate::Error>(ledger.progress_of(&key, id)?.is_none_or(|it| !it.state.is_settled()));
+        let may_grow = follow && project.is_running(&key) && is_open()?;
+        for (attempt, path) in files_in(&project.logs_of(&key, id)) {
+            let offset = offsets.entry(path.clone()).or_default();
+            if !read_on(&path, offset, may_grow, &mut |lines| each(attempt, lines))
+                .doing(|| format!("read {}", path.display()))?
+            {
+                return Ok(());
+            }
+        }
+        if !may_grow {
+            return Ok(());
+        }
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+fn read_on(path: &Path, offset: &mut u64, may_grow: bool, each: &mut dyn FnMut(&str) -> bool) -> std::io::Result<bool> {
+    let mut file = BufReader::new(File::open(path)?);
+    file.seek(SeekFrom::Start(*offset))?;
+    loop {
+        let mut lines = Vec::new();
+        while lines.len() < 64 << 10 && file.read_until(b'\n', &mut lines)? > 0 {}
+        if may_grow {
+            lines.truncate(lines.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1));
+        }
+        *offset += lines.len() as u64;
+        if lines.is_empty() || !each(&String::from_utf8_lossy(&lines)) {
+            return Ok(lines.is_empty());
+        }
+        file.seek(SeekFrom::Start(*offset))?;
+    }
+}
