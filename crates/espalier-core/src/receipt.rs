@@ -185,6 +185,10 @@ pub fn gaps(task: &Task, sandbox: &str) -> Vec<String> {
         None if gates.item_oracle.is_some() => {
             open(true, "Its oracle looks at the item, so no check shows that the code does what was asked.")
         }
+        None if has_work && gates.audit.is_some() => {
+            open(true, "No oracle: its audit stands for one, and was never shown to fail.")
+        }
+        None if has_work => open(true, "No oracle: only that its command exited 0 was shown."),
         None => open(true, "No oracle: only that its needs merge and their oracles still pass was shown."),
         Some(_) if !has_work => open(true, "A join has no work, so its oracle was never shown to fail."),
         Some(Oracle::Keeps(_)) => open(
@@ -198,9 +202,12 @@ pub fn gaps(task: &Task, sandbox: &str) -> Vec<String> {
              asked for was not checked.",
         ),
         Some(Oracle::Measure(_)) => open(true, "The measure was taken on one machine; its spread was not checked."),
-        Some(Oracle::Command(_)) => {}
+        Some(Oracle::Command(_) | Oracle::Passes(_)) => {}
     }
-    open(gates.smoke.is_none(), "No smoke: regressions outside the oracle were not checked.");
+    open(
+        gates.smoke.is_none() && task.binds_dependents(),
+        "No smoke: regressions outside the oracle were not checked.",
+    );
     open(
         has_work && gates.smoke.is_some() && gates.junit.is_empty(),
         "No junit report: the smoke was judged by its exit status, so tests that never ran would go unseen.",

@@ -70,6 +70,9 @@ pub struct Gates {
     /// Tasks whose oracles this one, or one that it builds on, is meant to make false.
     #[serde(skip_serializing_if = "is_default")]
     pub replaces: Vec<String>,
+    /// The work may be a mere check.
+    #[serde(skip_serializing_if = "is_default")]
+    pub may_change_nothing: bool,
 }
 
 /// The one observable that means done.
@@ -79,6 +82,8 @@ pub enum Oracle {
     Command(String),
     NewTests(String),
     Keeps(String),
+    /// It need only pass after this task's own work, so no later task is held to it.
+    Passes(String),
     Measure(Measure),
 }
 
@@ -102,6 +107,9 @@ pub struct Measure {
 pub struct Audit {
     pub agent: AgentChoice,
     pub check: Option<String>,
+    /// The check prints verdicts of its own, which the auditor passes on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub relays: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -134,6 +142,12 @@ pub struct Surroundings {
     pub cache: Option<Globs>,
     #[serde(skip_serializing_if = "is_default")]
     pub sandbox: Sandbox,
+    /// Gates see the work staged on the base, not committed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_staged: bool,
+    /// Paths that the work may write, and that are never committed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub scratch: Globs,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -176,6 +190,11 @@ impl Task {
         self.gates.item_oracle.is_some() && self.publish() == Publish::None
     }
 
+    /// Whether the tasks that build on this one must keep its oracle passing.
+    pub fn binds_dependents(&self) -> bool {
+        !matches!(self.gates.oracle, Some(Oracle::Passes(_)))
+    }
+
     /// What "done" means, as a clause.
     pub fn done_when(&self) -> Option<String> {
         self.gates.oracle.as_ref().map(Oracle::to_string).or(self.gates.item_oracle.as_ref().map(ItemOracle::to_string))
@@ -213,7 +232,7 @@ impl Work {
 impl Oracle {
     pub fn command(&self) -> &str {
         match self {
-            Self::Command(command) | Self::NewTests(command) | Self::Keeps(command) => command,
+            Self::Command(command) | Self::NewTests(command) | Self::Keeps(command) | Self::Passes(command) => command,
             Self::Measure(measure) => &measure.command,
         }
     }
@@ -226,6 +245,7 @@ impl std::fmt::Display for Oracle {
             Self::NewTests(command) => {
                 write!(f, "`{command}` fails with only the new tests, and passes with the whole change")
             }
+            Self::Passes(command) => write!(f, "`{command}` passes"),
             Self::Keeps(command) => write!(f, "something changes, and `{command}` passes before and after"),
             Self::Measure(measure) => {
                 write!(f, "the last number that `{}` prints comes to be {}", measure.command, measure.bounds())?;

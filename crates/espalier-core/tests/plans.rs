@@ -10,6 +10,8 @@ fn parse_over(settings: &str, text: &str) -> Result<Plan, Vec<Fault>> {
     let host = Host {
         home: None,
         default_agent: "claude".into(),
+        cores: 8,
+        agents: Default::default(),
         services: Vec::new(),
         inspect_holdout: Box::new(|path| Ok((path.to_owned(), "digest".into()))),
         inspect_source: Box::new(|_| Ok(Offer::default())),
@@ -77,7 +79,7 @@ fn every_fault_is_reported_at_once_with_its_place_and_a_fix() {
             "plan.yaml:6:16: there is no task `cc`; did you mean `c`?",
             "plan.yaml:9:14: `5` is not a time for `timeout`; write it with a unit, as in 90s, 30m or 2h, up to 720h",
             "plan.yaml:12:15: YAML reads a leading `!` as a tag, and would drop it; put the whole value in quotes, as in \"! grep -q TODO notes.txt\"",
-            "plan.yaml:13:5: `claude` cannot audit `claude`: both are of the vendor anthropic; choose an auditor of another vendor, or write `audit: false`",
+            "plan.yaml:13:5: in task `c`, `claude` cannot audit `claude`: both are of the vendor anthropic; choose an auditor of another vendor, or write `audit: false`",
         ]
     );
 }

@@ -69,6 +69,7 @@ pub fn check(project: &Project, file: &PlanFile, baseline: Option<&Cancel>) -> R
             .iter()
             .filter(|need| !task.gates.replaces.contains(need))
             .filter_map(|need| by_id.get(need).copied())
+            .filter(|need| need.binds_dependents())
             .collect();
         let exam = Exam::new(task, &needs, &tree, None, &[]);
         let general = by_name.iter().filter(|judge| !exam.allows(judge.split(" (").next().unwrap_or(judge))).cloned();
@@ -98,7 +99,7 @@ pub fn check(project: &Project, file: &PlanFile, baseline: Option<&Cancel>) -> R
 }
 
 fn warnings(project: &Project, file: &PlanFile) -> Vec<String> {
-    let (roster, tasks) = (espalier_agents::roster(&file.plan.agents), &file.plan.tasks);
+    let (roster, tasks) = (project.roster(&file.plan), &file.plan.tasks);
     let used: BTreeSet<_> = tasks.iter().flat_map(|task| task.agents()).map(|choice| &choice.name).collect();
     let copied: BTreeSet<_> = tasks.iter().flat_map(|task| &task.surroundings.copy).collect();
     let passed: BTreeSet<_> = tasks
@@ -116,7 +117,7 @@ fn warnings(project: &Project, file: &PlanFile) -> Vec<String> {
         .into_iter()
         .filter(|name| !project.env.contains_key(std::ffi::OsStr::new(name)))
         .map(|name| format!("`env` passes on {name}, which is not set"));
-    agents.chain(files).chain(variables).collect()
+    file.plan.warnings.iter().cloned().chain(agents).chain(files).chain(variables).collect()
 }
 
 fn baselines(project: &Project, file: &PlanFile, cancel: &Cancel) -> Result<Vec<Baseline>> {

@@ -131,6 +131,11 @@ impl AttemptTools {
         std::env::var(VARIABLE).ok().filter(|address| !address.is_empty()).map(Self)
     }
 
+    /// The tools of a turn, for an agent that runs in this process.
+    pub fn of(turn: &espalier_agents::Turn) -> Option<Self> {
+        Some(Self(turn.launch.env.get(std::ffi::OsStr::new(VARIABLE))?.to_str()?.to_owned()))
+    }
+
     fn ask<T: DeserializeOwned>(&self, request: &Request) -> Result<T, String> {
         let (address, secret) = self.0.split_once('/').unwrap_or_default();
         let request = format!("{secret}{}\n", serde_json::json!(request));

@@ -1,6 +1,12 @@
 //! The conductor as a library: it runs plans, judges and publishes their work, and lands it.
 //!
-//! Start from a [`Project`], load a [`PlanFile`], then call [`run`] and [`land`].
+//! Open a [`Project`], load a [`PlanFile`] or build a [`PlanDraft`], then call [`run_plan`] and [`land()`].
+//! [`watch`] follows a workflow. The project takes your own [`Agent`](agent::Agent), [`Source`] and [`Tool`],
+//! and a [sink](Project::with_sink) for results. All calls block, and none needs an async runtime.
+//!
+//! ```no_run
+#![doc = include_str!("../examples/run_a_plan.rs")]
+//! ```
 
 mod archive;
 mod base;
@@ -9,6 +15,7 @@ mod clean;
 mod conductor;
 mod desk;
 mod doctor;
+mod draft;
 mod error;
 mod forge;
 mod gates;
@@ -32,10 +39,17 @@ mod verify;
 
 pub use check::{Checked, CheckedTask, check};
 pub use clean::{Cleaning, Removal, clean};
-pub use conductor::{RunOptions, WatchOptions, run, watch};
+pub use conductor::{Run, RunOptions, WatchOptions, run_plan, watch};
 pub use desk::{AttemptTools, Toolbox};
 pub use doctor::{Finding, Health, doctor};
+pub use draft::{PlanDraft, TaskDraft};
 pub use error::{Error, Result};
+pub use espalier_core::event::{Event, Kind as EventKind};
+pub use espalier_core::item::Item;
+pub use espalier_core::outcome::{Cause, Reason};
+pub use espalier_core::progress::{Entry, State};
+pub use espalier_core::reconciler::Order;
+pub use espalier_core::tool::{Effect, ToolSpec};
 pub use espalier_process::{Cancel, ignores_hangup, raise_open_file_limit};
 pub use init::{Initialised, init};
 pub use land::{LandOptions, land};
@@ -48,6 +62,14 @@ pub use report::{Details, PlanReport, Report, events, show, status};
 pub use source::{Forge, Service, Source, Tool, Trouble};
 pub use transcript::{logs, transcript};
 pub use verify::{Verification, verify};
+
+/// What it takes to write an agent.
+pub mod agent {
+    pub use espalier_agents::{Agent, End, Env, Footprint, Login, Note, Reply, Role, Turn};
+    pub use espalier_core::outcome::{Conversation, Outage};
+    pub use espalier_core::usage::{Budget, Usage};
+    pub use espalier_process::{Command, Ending, Stream};
+}
 
 /// Hears of every event, in order, on the thread that called the engine.
 pub type Sink<'a> = &'a mut dyn FnMut(&espalier_core::event::Event);

@@ -44,7 +44,11 @@ impl PlanFile {
             _ => plan::read(&file, settings.as_ref().map(|(file, _)| file), &host(project)),
         };
         // A pipe has no name that lasts, so it is known by its text.
-        let path = if real.is_file() { real } else { store(project, "piped", &file.text)? };
+        let path = if real.is_file() {
+            real
+        } else {
+            store(project, &format!("piped-{}.yaml", &digest_bytes(file.text.as_bytes())[..6]), &file.text)?
+        };
         let path = path.strip_prefix(project.checkout()).unwrap_or(&path).to_owned();
         let mut loaded = Self::new(project, path, read.map_err(Error::Invalid)?);
         loaded.protect_operators_scripts(project);
@@ -91,7 +95,7 @@ impl PlanFile {
         Self::load(project, &project.checkout().join(&self.path))
     }
 
-    /// Keeps `text` in the git directory as the plan called `name`, and loads it.
+    /// Keeps `text` in the git directory as the file `name`, and loads it. A workflow's name ends in `.md`.
     pub fn from_text(project: &Project, name: &str, text: &str) -> Result<Self> {
         Self::load(project, &store(project, name, text)?)
     }
@@ -143,7 +147,7 @@ pub(crate) fn no_such_task<'a>(id: &str, place: &str, known: impl IntoIterator<I
 
 fn store(project: &Project, name: &str, text: &str) -> Result<PathBuf> {
     let folder = project.repo.own_dir().join("plans");
-    let path = folder.join(format!("{}-{}.yaml", names::slug(name), &digest_bytes(text.as_bytes())[..6]));
+    let path = folder.join(names::slug(name));
     if !fs::read(&path).is_ok_and(|stored| stored == text.as_bytes()) {
         fs::create_dir_all(&folder)
             .and_then(|()| fs::write(&path, text))
@@ -193,6 +197,8 @@ fn host(project: &Project) -> Host<'_> {
     let (repo, seen) = (project.repo.clone(), std::cell::RefCell::new(std::collections::HashMap::new()));
     Host {
         home: project.user_home(),
+        cores: std::thread::available_parallelism().map_or(1, usize::from),
+        agents: project.agents.iter().map(|(name, (vendor, _))| (name.clone(), vendor.clone())).collect(),
         default_agent: installed.unwrap_or(&BUILT_IN_AGENTS[0]).0.to_owned(),
         services: project.services.keys().cloned().chain([live::COMMAND.to_owned()]).collect(),
         inspect_source: Box::new(|binding| live::offer(project, binding)),

@@ -5,24 +5,42 @@ use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use espalier_agents::Env;
+use espalier_agents::{Agent, Env};
 use espalier_core::names;
+use espalier_core::plan::Plan;
+use espalier_core::progress::Entry;
 use espalier_core::version::digest_bytes;
 use espalier_core::workflow::Binding;
 use espalier_git::{Context, Oid, Pool, Repo, When};
 use etcetera::BaseStrategy;
 
-use crate::{Error, Forge, Result, Service, Tool};
+use crate::{Error, Forge, Result, Service, Source, Tool};
 
+/// A repository, with all that an embedding program adds to it. Clones share its workspaces.
+#[derive(Clone)]
 pub struct Project {
     pub(crate) repo: Repo,
-    pub(crate) pool: Pool,
+    pub(crate) pool: Arc<Pool>,
     /// `ESPALIER_HOME`.
     pub(crate) home: PathBuf,
     /// The operator's environment.
     pub(crate) env: Env,
     pub(crate) services: BTreeMap<String, Arc<dyn Service>>,
     pub(crate) tools: Vec<Arc<dyn Tool>>,
+    /// Each with its vendor.
+    pub(crate) agents: BTreeMap<String, (String, Arc<dyn Agent>)>,
+    pub(crate) sinks: Vec<ResultSink>,
+}
+
+type ResultSink = Arc<dyn Fn(&Entry) -> Result<(), String> + Send + Sync>;
+
+/// A source that has no settings.
+struct Fixed(Arc<dyn Source>);
+
+impl Service for Fixed {
+    fn source(&self, _: &serde_json::Value) -> Result<Arc<dyn Source>, String> {
+        Ok(self.0.clone())
+    }
 }
 
 /// Proof that this process alone is running a plan, or landing.
@@ -74,12 +92,14 @@ impl Project {
             &digest_bytes(git_dir.as_os_str().as_encoded_bytes())[..8]
         );
         Ok(Self {
-            pool: Pool::new(&repo, home.join("pools").join(folder)),
+            pool: Pool::new(&repo, home.join("pools").join(folder)).into(),
             repo,
             home,
             env: std::env::vars_os().collect(),
             services: BTreeMap::new(),
             tools: Vec::new(),
+            agents: BTreeMap::new(),
+            sinks: Vec::new(),
         })
     }
 
@@ -90,9 +110,35 @@ impl Project {
     }
 
     /// Lets any workflow name this tool.
-    pub fn with_tool(mut self, tool: Arc<dyn Tool>) -> Self {
-        self.tools.push(tool);
+    pub fn with_tool(mut self, tool: impl Tool + 'static) -> Self {
+        self.tools.push(Arc::new(tool));
         self
+    }
+
+    /// Lets a workflow say `source: {NAME: {}}`.
+    pub fn with_source(self, name: &str, source: impl Source + 'static) -> Self {
+        self.with_service(name, Arc::new(Fixed(Arc::new(source))))
+    }
+
+    /// Lets `agent` and `audit` name this agent. It can audit only the work of another `vendor`.
+    pub fn with_agent(mut self, name: &str, vendor: &str, agent: impl Agent + 'static) -> Self {
+        self.agents.insert(name.to_owned(), (vendor.to_lowercase(), Arc::new(agent)));
+        self
+    }
+
+    /// Has `sink` hear of each finished task at least once, after git has its result. If it returns
+    /// an error, the next run tells it again.
+    pub fn with_sink(mut self, sink: impl Fn(&Entry) -> Result<(), String> + Send + Sync + 'static) -> Self {
+        self.sinks.push(Arc::new(sink));
+        self
+    }
+
+    /// The built-in agents, over them those that were supplied, and over all those that the plan defines.
+    pub(crate) fn roster(&self, plan: &Plan) -> BTreeMap<String, Arc<dyn Agent>> {
+        let mut roster = espalier_agents::roster(&plan.agents);
+        let supplied = self.agents.iter().filter(|(name, _)| !plan.agents.contains_key(*name));
+        roster.extend(supplied.map(|(name, (_, agent))| (name.clone(), agent.clone())));
+        roster
     }
 
     pub(crate) fn forge(&self, binding: &Binding) -> Result<Arc<dyn Forge>, String> {

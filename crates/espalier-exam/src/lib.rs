@@ -12,6 +12,7 @@ mod old_tests;
 pub mod output;
 mod python;
 mod reach;
+pub mod relay;
 mod rust;
 pub mod scans;
 mod test_files;

@@ -1,8 +1,8 @@
 //! `do`, which is a keyword in Rust.
 
 use espalier_core::progress::State;
-use espalier_engine::{PlanFile, Result};
-use serde_json::json;
+use espalier_core::version::digest;
+use espalier_engine::{PlanDraft, Result, TaskDraft};
 
 use super::run::run_plan;
 use super::{Exit, Session, is_landed};
@@ -35,10 +35,11 @@ pub fn run(session: &Session, args: Args) -> Result<Exit> {
     let project = super::project()?;
     let id = args.id.unwrap_or_else(|| id_from(&args.prompt));
     let agent = Some(&args.agent).filter(|agents| !agents.is_empty());
-    let mut task =
-        json!({"prompt": args.prompt, "oracle": args.oracle, "smoke": args.smoke, "agent": agent, "audit": args.audit});
-    task.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| !value.is_null()));
-    let file = PlanFile::from_text(&project, &id, &format!("{:#}\n", json!({"tasks": {&id: task}})))?;
+    let task = TaskDraft::prompt(&args.prompt).oracle(&args.oracle);
+    let task = task.set("smoke", args.smoke).set("agent", agent.cloned()).set("audit", args.audit);
+    // Another prompt that starts with the same words is another plan.
+    let name = format!("{id}-{}", &digest(&(&args.prompt, &args.oracle))[..6]);
+    let file = PlanDraft::new(&name).task(&id, task).build(&project)?;
     let report = run_plan(&project, &file, Vec::new(), None, args.land)?;
     Ok(session.conclude(&report, if args.land { is_landed } else { State::is_done }))
 }

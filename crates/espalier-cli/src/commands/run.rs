@@ -51,7 +51,7 @@ pub fn run_plan(
 ) -> Result<Report> {
     let options = RunOptions { tasks, jobs, interrupt: signals::interrupt() };
     let mut display = Display::new();
-    let report = espalier_engine::run(project, file, &options, &mut |event| display.show(event))?;
+    let report = display.follow(espalier_engine::run_plan(project, file, options.clone()))?;
     if !land || report.interrupted {
         return Ok(report);
     }

@@ -35,9 +35,7 @@ pub fn run(session: &Session, args: Args) -> Result<Exit> {
         return Ok(Exit::Success);
     }
     let options = WatchOptions { once: args.once, jobs: args.jobs.get(), interrupt: signals::interrupt() };
-    let mut display = Display::new();
-    let report = espalier_engine::watch(&project, &file, &options, &mut |event| display.show(event))?;
-    drop(display);
+    let report = Display::new().follow(espalier_engine::watch(&project, &file, options))?;
     Ok(session.conclude(&report, State::is_done))
 }
 

@@ -9,6 +9,7 @@ use espalier_core::event::{Event, Kind};
 use espalier_core::outcome::Cause;
 use espalier_core::progress::{Entry, State};
 use espalier_core::text::{count, duration, headline};
+use espalier_engine::{Report, Result, Run};
 use indicatif::{ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -38,6 +39,11 @@ impl Display {
             (screen, board)
         });
         Self { live, started: HashMap::new() }
+    }
+
+    pub fn follow(&mut self, run: Run) -> Result<Report> {
+        run.events().for_each(|event| self.show(&event));
+        run.wait()
     }
 
     pub fn show(&mut self, event: &Event) {

@@ -18,7 +18,7 @@ pub struct Draft {
     pub needs: Vec<Placed>,
     pub replaces: Vec<Placed>,
     /// Where each key was last set, even if its value was faulty.
-    places: BTreeMap<&'static str, Place>,
+    pub places: BTreeMap<&'static str, Place>,
 }
 
 pub type Agents = BTreeMap<String, AgentSpec>;
@@ -181,7 +181,8 @@ impl Draft {
         if let (Some(audit), Some(place)) = (&self.task.gates.audit, self.place_of("audit"))
             && let Some(twin) = self.task.policy.agents.iter().find(|agent| agent.vendor == audit.agent.vendor)
         {
-            let message = format!("`{}` cannot audit `{twin}`: both are of the vendor {}", audit.agent, twin.vendor);
+            let message =
+                format!("in {what}, `{}` cannot audit `{twin}`: both are of the vendor {}", audit.agent, twin.vendor);
             reader.fault::<()>(place, message, "choose an auditor of another vendor, or write `audit: false`");
         }
     }
@@ -241,7 +242,7 @@ fn audit(reader: &mut Reader, agents: &Agents, node: &Node) -> Option<Audit> {
         _ => (node, None),
     };
     let name = Placed { text: reader.text(agent, "audit")?, place: agent.place };
-    Some(Audit { agent: choice(reader, agents, &name)?, check })
+    Some(Audit { agent: choice(reader, agents, &name)?, check, relays: false })
 }
 
 fn holdout(reader: &mut Reader, node: &Node) -> Option<Holdout> {
@@ -257,12 +258,19 @@ fn holdout(reader: &mut Reader, node: &Node) -> Option<Holdout> {
     }
 }
 
-fn choice(reader: &mut Reader, agents: &Agents, written: &Placed) -> Option<AgentChoice> {
+pub fn choice(reader: &mut Reader, agents: &Agents, written: &Placed) -> Option<AgentChoice> {
     let (name, model) =
         written.text.split_once(':').map_or((&*written.text, None), |(name, model)| (name, Some(model.trim())));
     let built_in = BUILT_IN_AGENTS.iter().find(|(known, _)| *known == name).map(|(_, vendor)| *vendor);
-    let Some(vendor) = agents.get(name).map(|agent| agent.vendor.as_str()).or(built_in) else {
-        let known = || BUILT_IN_AGENTS.iter().map(|(name, _)| *name).chain(agents.keys().map(String::as_str));
+    let host = reader.host;
+    let supplied = host.agents.get(name).map(String::as_str);
+    let Some(vendor) = agents.get(name).map(|agent| agent.vendor.as_str()).or(supplied).or(built_in) else {
+        let known = || {
+            BUILT_IN_AGENTS
+                .iter()
+                .map(|(name, _)| *name)
+                .chain(agents.keys().chain(host.agents.keys()).map(String::as_str))
+        };
         let fix = match nearest(name, known()) {
             Some(near) => format!("did you mean `{near}`?"),
             None => format!("define it under `agents`, or use one of: {}", known().collect::<Vec<_>>().join(", ")),

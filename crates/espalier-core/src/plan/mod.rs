@@ -4,6 +4,7 @@ mod draft;
 mod fault;
 mod front;
 pub(crate) mod graph;
+mod pleach;
 pub mod schema;
 mod values;
 mod yaml;
@@ -45,6 +46,9 @@ pub struct Plan {
     pub forge: Option<Binding>,
     /// If present, the tasks come from its source.
     pub workflow: Option<Workflow>,
+    /// What is doubtful in the file, but no fault.
+    #[serde(skip)]
+    pub warnings: Vec<String>,
 }
 
 impl Plan {
@@ -106,7 +110,10 @@ pub type Inspect<'a, Subject, Finding = ()> = Box<dyn Fn(&Subject) -> Result<Fin
 /// What reading a plan needs to know of the machine.
 pub struct Host<'a> {
     pub home: Option<PathBuf>,
+    pub cores: usize,
     pub default_agent: String,
+    /// The agents that an embedding program supplies, each with its vendor.
+    pub agents: BTreeMap<String, String>,
     /// What `source` and `forge` may name.
     pub services: Vec<String>,
     pub inspect_holdout: Box<dyn Fn(&Path) -> Inspection + 'a>,
@@ -139,12 +146,15 @@ fn read_files(plan_file: Option<&File>, settings: Option<&File>, host: &Host) ->
         }
     };
     let roots: Vec<_> = files.iter().enumerate().map(&mut parse).collect();
+    let for_pleach =
+        plan_at.and_then(|at| roots[at].as_ref()).filter(|root| workflow_at.is_none() && pleach::is_pleach(root));
     let mut layers = Vec::new();
     for (at, root) in roots.iter().enumerate() {
         match root {
             Some(root) if Some(at) == workflow_at => {
                 layers.extend(reader.keys(root, "the workflow", &schema::workflow_keys()))
             }
+            Some(_) if Some(at) == plan_at && for_pleach.is_some() => {}
             Some(root) if Some(at) == plan_at => layers.extend(reader.keys(root, "the plan", &schema::plan_keys())),
             Some(root) => layers.extend(reader.keys(root, "espalier.yaml", &schema::settings_keys())),
             None => {}
@@ -170,9 +180,12 @@ fn read_files(plan_file: Option<&File>, settings: Option<&File>, host: &Host) ->
         }
         return if reader.faults.is_empty() { Ok(plan) } else { Err(reader.faults.locate(&files)) };
     }
-    let drafts = match (layers.last().and_then(|layer| layer.get("tasks")), plan_at) {
-        (Some(tasks), _) => read_tasks(&mut reader, &plan, &defaults, tasks).unwrap_or_default(),
-        (None, Some(at)) if reader.faults.is_empty() => no_tasks(&mut reader, Place::start_of(at)).unwrap_or_default(),
+    let drafts = match (for_pleach, layers.last().and_then(|layer| layer.get("tasks")), plan_at) {
+        (Some(root), ..) => pleach::read(&mut reader, root, &defaults, &mut plan).unwrap_or_default(),
+        (_, Some(tasks), _) => read_tasks(&mut reader, &plan, &defaults, tasks).unwrap_or_default(),
+        (_, None, Some(at)) if reader.faults.is_empty() => {
+            no_tasks(&mut reader, Place::start_of(at)).unwrap_or_default()
+        }
         _ => Vec::new(),
     };
     let tasks = graph::link(drafts, &mut reader.faults);

@@ -31,6 +31,10 @@ pub struct Placed {
 pub struct Keys<'n>(Vec<&'n Pair>);
 
 impl<'n> Keys<'n> {
+    pub fn of(pairs: &'n [Pair]) -> Self {
+        Self(pairs.iter().collect())
+    }
+
     pub fn get(&self, key: &str) -> Option<&'n Node> {
         self.0.iter().find(|pair| pair.key == key).map(|pair| &pair.value)
     }

@@ -1,5 +1,6 @@
 //! Starts a conductor for a plan or a workflow, and reports when it ends.
 
+mod handle;
 mod notify;
 mod opening;
 mod podium;
@@ -13,6 +14,7 @@ use espalier_core::reconciler::{Input, Order};
 use espalier_core::workflow::Publish;
 use espalier_process::Cancel;
 
+pub use self::handle::Run;
 use self::podium::{Message, Podium};
 pub(crate) use self::recorder::Recorder;
 use crate::archive::Trees;
@@ -44,7 +46,18 @@ pub struct WatchOptions {
 }
 
 /// Runs the plan on the current branch until nothing can move.
-pub fn run(project: &Project, file: &PlanFile, options: &RunOptions, sink: Sink) -> Result<Report> {
+pub fn run_plan(project: &Project, file: &PlanFile, options: RunOptions) -> Run {
+    let (project, file) = (project.clone(), file.clone());
+    Run::start(options.interrupt.clone(), move |sink| run_here(&project, &file, &options, sink))
+}
+
+/// Follows a workflow's source until it is stopped.
+pub fn watch(project: &Project, file: &PlanFile, options: WatchOptions) -> Run {
+    let (project, file) = (project.clone(), file.clone());
+    Run::start(options.interrupt.clone(), move |sink| watch_here(&project, &file, &options, sink))
+}
+
+fn run_here(project: &Project, file: &PlanFile, options: &RunOptions, sink: Sink) -> Result<Report> {
     if file.plan.workflow.is_some() {
         return Err(Error::usage(format!("{} is a workflow", file.name), "follow it with `espalier watch`"));
     }
@@ -56,8 +69,7 @@ pub fn run(project: &Project, file: &PlanFile, options: &RunOptions, sink: Sink)
     start(project, file, wanted, options.jobs, &options.interrupt, sink)
 }
 
-/// Follows a workflow's source until it is stopped.
-pub fn watch(project: &Project, file: &PlanFile, options: &WatchOptions, sink: Sink) -> Result<Report> {
+fn watch_here(project: &Project, file: &PlanFile, options: &WatchOptions, sink: Sink) -> Result<Report> {
     if file.plan.workflow.is_none() {
         let fix = "run a plan with `espalier run`; a workflow is a Markdown file with front matter";
         return Err(Error::usage(format!("{} is not a workflow", file.name), fix));

@@ -48,6 +48,7 @@ impl Podium<'_, '_> {
         recorder.ledger.queue(Write::plan(file, &ladder.target));
         recorder.ledger.queue(Write::DropOrders { plan: file.key.clone() });
         recorder.emit(None, started);
+        file.plan.warnings.iter().cloned().for_each(|message| recorder.emit(None, Kind::Warning { message }));
         for message in recover(project, &file.key, ladder.trees)? {
             recorder.emit(None, Kind::Notice { message });
         }

@@ -30,7 +30,8 @@ pub struct Recorder<'a> {
     /// For each task, the mark of the last entry that went to `notify`.
     notified: HashMap<String, String>,
     notify: Option<String>,
-    notifier: Option<Sender<(String, Entry)>>,
+    has_sinks: bool,
+    notifier: Option<Sender<(Option<String>, Entry)>>,
     to_notify: Vec<Entry>,
     last_refusal: Option<Instant>,
 }
@@ -55,6 +56,7 @@ impl<'a> Recorder<'a> {
             progress,
             notified,
             notify: file.plan.notify.clone(),
+            has_sinks: !project.sinks.is_empty(),
             notifier: None,
             to_notify: Vec::new(),
             last_refusal: None,
@@ -63,7 +65,7 @@ impl<'a> Recorder<'a> {
         Ok(recorder)
     }
 
-    pub fn notify_through(&mut self, notifier: Option<Sender<(String, Entry)>>) {
+    pub fn notify_through(&mut self, notifier: Option<Sender<(Option<String>, Entry)>>) {
         self.notifier = notifier;
     }
 
@@ -129,7 +131,7 @@ impl<'a> Recorder<'a> {
             });
         }
         if self.notifier.is_some()
-            && self.notify.is_some()
+            && (self.notify.is_some() || self.has_sinks)
             && progress.state.is_settled()
             && self.notified.insert(id.to_owned(), notify::mark(&entry)) != Some(notify::mark(&entry))
         {
@@ -147,8 +149,8 @@ impl<'a> Recorder<'a> {
             self.last_refusal = self.ledger.try_flush().is_err().then(Instant::now);
         }
         for entry in self.to_notify.drain(..) {
-            if let (Some(notifier), Some(command)) = (&self.notifier, &self.notify) {
-                _ = notifier.send((command.clone(), entry));
+            if let Some(notifier) = &self.notifier {
+                _ = notifier.send((self.notify.clone(), entry));
             }
         }
     }

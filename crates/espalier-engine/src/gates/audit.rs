@@ -9,15 +9,34 @@ use espalier_core::receipt::Rung;
 use espalier_core::task::{Audit, Work};
 use espalier_core::text::{beginning, headline, some_of};
 use espalier_exam::audit::{Verdict, base_instructions, root_instructions, verdict};
+use espalier_exam::relay::{Relayed, relayed};
 use espalier_process::Ending;
 
 use super::Court;
 use super::verdicts::{Fault, exits_zero};
 use crate::ladder::not_the_work;
-use crate::shop::{Call, Group, Spot, Stop, Trial};
+use crate::shop::{Call, Group, Run, Spot, Stop, Trial};
 
 /// How often an auditor is asked before its silence blocks the task.
 const TRIES: usize = 3;
+
+const VERDICT: &str = "End it with one JSON object, and nothing after it. Its \"verdict\" is \"pass\" or \"fail\". A fail also has \
+    \"why\", and \"repro\": a shell command that exits non-zero because of the fault. It is run on a clean copy of \
+    the commit, so it must create any file that it needs.\n";
+
+const RELAY: &str = "The check prints a fenced block labelled `tend-audit-result`. End your answer with that block, \
+    unchanged. If you found a fault yourself, add a `fail` verdict with its `reasons`.\n";
+
+/// A check that prints verdicts is judged by them, and not by its exit status. One that Espalier
+/// cannot start is left to the auditor.
+fn prints_no_fault(run: &Run) -> Result<(), String> {
+    match relayed(&run.stdout) {
+        Ok(Relayed::Fail(why)) => Err(why.trim_end_matches('.').to_owned()),
+        Ok(Relayed::Pass) => Ok(()),
+        Err(_) if matches!(run.ending, Ending::Exited(126 | 127)) => Ok(()),
+        Err(_) => exits_zero(run),
+    }
+}
 
 impl Court<'_, '_> {
     pub(super) fn audit(&mut self) -> Result<(), Stop> {
@@ -27,7 +46,7 @@ impl Court<'_, '_> {
             && let Some(Fault { why, run }) = self.referee.confirm(
                 self.bench,
                 Trial { gate: Rung::Audit, task: self.task, command, spot: self.result },
-                exits_zero,
+                if audit.relays { prints_no_fault } else { exits_zero },
             )?
         {
             return Err(
@@ -50,6 +69,20 @@ impl Court<'_, '_> {
             self.bench.ready(Group::Audit, self.task, spot)?;
             let call = Call { choice: &audit.agent, prompt: &self.brief(audit, &flaw), resume: None, budget };
             flaw = match self.bench.converse(Group::Audit, self.task, call, &mut |_| {})?.end {
+                End::Finished(answer) if audit.relays => match relayed(&answer) {
+                    Ok(Relayed::Pass) => {
+                        self.findings
+                            .tried
+                            .push(format!("{} ran the audit's check, and every verdict passed.", audit.agent));
+                        return Ok(());
+                    }
+                    Ok(Relayed::Fail(why)) => {
+                        return Err(
+                            Failure::of_work(Reason::Audit, format!("{} vetoed it:\n{why}", audit.agent)).into()
+                        );
+                    }
+                    Err(flaw) => flaw.to_owned(),
+                },
                 End::Finished(answer) => match verdict(&answer) {
                     Ok(Verdict::Pass) => {
                         let misfire = self
@@ -103,18 +136,17 @@ impl Court<'_, '_> {
     /// Nothing that the builder wrote is in here, but for the names of its files and what its proof says.
     fn brief(&self, audit: &Audit, last_flaw: &str) -> String {
         let gates = &self.task.gates;
-        let mut text =
-            "You are auditing another agent's work, which is the commit at HEAD in this folder. It has passed \
+        let mut text = "You are auditing another agent's work, which is what this folder holds. It has passed \
                         its automatic checks. Find out whether it really does what was asked. You can only veto: \
                         nothing that you change here is kept.\n"
-                .to_owned();
+            .to_owned();
         let asked =
             if matches!(self.task.work, Work::Run(_)) { "The work was to run this command" } else { "What was asked" };
         _ = write!(text, "\n# {asked}\n\n{}\n\n# What to do\n\n", self.task.work.text().trim());
         let files: Vec<_> = self.change.edits.iter().map(|edit| format!("{:?}", headline(&edit.name, 120))).collect();
         _ = writeln!(
             text,
-            "1. Read the change: `git diff {} HEAD`. It touches {}.",
+            "1. Read the change: `git diff --cached {}`. It touches {}.",
             self.bench.base.commit,
             some_of(&files, 30)
         );
@@ -144,9 +176,8 @@ impl Court<'_, '_> {
                 beginning(&instructions, 32 << 10)
             );
         }
-        text += "\n# Your answer\n\nEnd it with one JSON object, and nothing after it. Its \"verdict\" is \"pass\" or \"fail\". A fail also has \
-                 \"why\", and \"repro\": a shell command that exits non-zero because of the fault. It is run on a clean copy of \
-                 the commit, so it must create any file that it needs.\n";
+        text += "\n# Your answer\n\n";
+        text += if audit.relays { RELAY } else { VERDICT };
         if !last_flaw.is_empty() {
             _ = write!(text, "\nAn earlier audit could not be used: {last_flaw}.\n");
         }

@@ -14,17 +14,21 @@ pub fn baseline(bench: &mut Bench, task: &Task) -> Result<Vec<String>, Stop> {
         // The knockout gate shows that these can fail.
         Oracle::NewTests(_) => return Ok(Vec::new()),
         Oracle::Keeps(_) => true,
-        Oracle::Command(_) | Oracle::Measure(_) => false,
+        Oracle::Command(_) | Oracle::Measure(_) | Oracle::Passes(_) => false,
     };
+    let may_hold = matches!(oracle, Oracle::Passes(_));
     let has_conflicts = !bench.base.conflicts.is_empty();
     let note = |text: &str| Ok(vec![text.to_owned()]);
     let conflicted = "The base had conflicts, so the oracle may have failed there for that reason alone.";
-    let run = match bench.on_base(task, oracle.command(), |run: &Run| oracle_holds(oracle, run).is_ok() == must_hold) {
+    let run = match bench
+        .on_base(task, oracle.command(), |run: &Run| may_hold || oracle_holds(oracle, run).is_ok() == must_hold)
+    {
         Err(Stop::Failed(failure)) if has_conflicts && failure.reason == Reason::Setup => return note(conflicted),
         run => run?,
     };
     match (oracle_holds(oracle, &run), must_hold) {
         (Ok(()), true) => Ok(Vec::new()),
+        (Ok(()), false) if may_hold => note("Its oracle passes on the base too, so it was never shown to fail."),
         (Ok(()), false) => {
             let measured = run.evidence.result.as_ref().filter(|_| matches!(oracle, Oracle::Measure(_)));
             let message = format!(

@@ -11,7 +11,7 @@ use crate::shop::Stop;
 
 impl Court<'_, '_> {
     pub(super) fn something_changed(&self) -> Result<(), Stop> {
-        if self.change.edits.is_empty() && self.task.work != Work::Join {
+        if self.change.edits.is_empty() && self.task.work != Work::Join && !self.task.gates.may_change_nothing {
             return Err(Failure::of_work(
                 Reason::NoChange,
                 "The work changed no file, apart from any that git ignores.",

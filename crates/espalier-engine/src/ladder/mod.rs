@@ -108,9 +108,11 @@ impl<'a> Ladder<'a> {
     pub fn climb(&self, job: &Job, reins: &Reins, voice: &Voice) -> Outcome {
         let task = &*job.task;
         let needs = lock(self.groundwork).needs_of(task);
-        let binding = needs
-            .iter()
-            .filter(|need| !matches!(need.footing, Footing::Unproven) && !task.gates.replaces.contains(&need.task.id));
+        let binding = needs.iter().filter(|need| {
+            !matches!(need.footing, Footing::Unproven)
+                && need.task.binds_dependents()
+                && !task.gates.replaces.contains(&need.task.id)
+        });
         let case = Case {
             task,
             needs: binding.map(|need| (&*need.task, matches!(need.footing, Footing::Landed))).collect(),

@@ -49,14 +49,19 @@ impl<'b> Attempt<'_, 'b> {
 
         let workspace = self.bench.workspace(Group::Build, task)?;
         let fixtures = if task.surroundings.setup.is_some() { workspace.fixtures()? } else { Default::default() };
-        let never_committed = task.surroundings.copy.iter().chain(task.gates.junit.patterns()).map(String::as_str);
+        let never_committed = task
+            .surroundings
+            .copy
+            .iter()
+            .chain(task.gates.junit.patterns())
+            .chain(task.surroundings.scratch.patterns());
         let mut claim = Claim {
             plan: self.ladder.file.key.clone(),
             label: Label::new(task, self.job.progress.attempts + 1, false),
             base: base.commit.to_string(),
             start: start.to_string(),
             fixtures,
-            excluded: Globs::new(never_committed.chain(builder.map(|_| BLOCKED))),
+            excluded: Globs::new(never_committed.map(String::as_str).chain([BLOCKED])),
         };
         claim.stake(workspace)?;
         let ended = match builder {
@@ -114,9 +119,11 @@ impl<'b> Attempt<'_, 'b> {
     }
 
     fn run_command(&mut self, spot: Spot) -> Result<(), Stop> {
+        let blocked_before = self.bench.workspace(Group::Build, self.task)?.read(BLOCKED, 1 << 20);
         let run = self
             .bench
             .execute(Group::Build, Trial { gate: Rung::Work, task: self.task, command: self.task.work.text(), spot })?;
+        self.must_not_be_blocked(blocked_before, &"The command")?;
         match run.ending {
             Ending::Exited(0) => Ok(()),
             Ending::TimedOut => Err(self.out_of_time()),
@@ -179,6 +186,22 @@ impl<'b> Attempt<'_, 'b> {
             Some(Conversation { reported: reply.reported, ..conversation }).filter(|it| !it.id.is_empty());
         conversation.iter().cloned().for_each(conversing);
 
+        self.must_not_be_blocked(blocked_before, choice)?;
+        match reply.end {
+            End::Finished(_) => Ok(conversation),
+            End::Failed(how) => {
+                Err(Failure::of_work(Reason::WorkFailed, format!("The agent {choice} {}", how.trim_end())).into())
+            }
+            End::TimedOut => Err(self.out_of_time()),
+            end => Err(not_the_work(choice, end)),
+        }
+    }
+
+    fn must_not_be_blocked(
+        &mut self,
+        blocked_before: Option<Vec<u8>>,
+        who: &dyn std::fmt::Display,
+    ) -> Result<(), Stop> {
         let workspace = self.bench.workspace(Group::Build, self.task)?;
         if let Some(why) = workspace.read(BLOCKED, 1 << 20).filter(|now| Some(now) != blocked_before.as_ref()) {
             // Where the repository has a file of that name, it stays as it was.
@@ -188,17 +211,10 @@ impl<'b> Attempt<'_, 'b> {
                 4000,
             );
             return Err(
-                Failure::of_plan(Reason::AgentBlocked, format!("{choice} says that it cannot do this: {why}")).into()
+                Failure::of_plan(Reason::AgentBlocked, format!("{who} says that it cannot do this: {why}")).into()
             );
         }
-        match reply.end {
-            End::Finished(_) => Ok(conversation),
-            End::Failed(how) => {
-                Err(Failure::of_work(Reason::WorkFailed, format!("The agent {choice} {}", how.trim_end())).into())
-            }
-            End::TimedOut => Err(self.out_of_time()),
-            end => Err(not_the_work(choice, end)),
-        }
+        Ok(())
     }
 
     fn out_of_time(&self) -> Stop {

@@ -126,7 +126,10 @@ impl<'a, 'b> Batch<'a, 'b> {
         let spot = Spot { head: commit.unwrap_or(self.bench.base.commit), tree };
         let proofs: Vec<_> = self.stack[..count].iter().flat_map(|(step, ..)| step.members.clone()).collect();
         let tasks: Vec<&Task> = proofs.iter().filter_map(|proof| self.tasks.get(&*proof.task().id).copied()).collect();
-        let replaced: HashSet<_> = tasks.iter().flat_map(|task| &task.gates.replaces).collect();
+        let needed: HashSet<_> = tasks.iter().flat_map(|task| &task.needs).collect();
+        let outgrown =
+            tasks.iter().filter(|task| !task.binds_dependents() && needed.contains(&task.id)).map(|task| &task.id);
+        let replaced: HashSet<_> = tasks.iter().flat_map(|task| &task.gates.replaces).chain(outgrown).collect();
         let retired: HashSet<_> = proofs.iter().flat_map(|proof| &proof.receipt.retired_tests).collect();
         let branch = self.branch;
         let failure = |reason, task: &Task, Fault { why, run }| {

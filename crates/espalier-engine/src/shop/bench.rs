@@ -144,6 +144,7 @@ impl<'a> Bench<'a> {
 
     /// Leaves the group's workspace holding `spot`, plus only what `copy` and `setup` add.
     pub fn ready(&mut self, group: Group, task: &Task, spot: Spot) -> Result<(), Stop> {
+        let spot = if task.surroundings.is_staged { Spot { head: self.base.commit, ..spot } } else { spot };
         let (attributes, surroundings, copies) = (self.base.tree, &task.surroundings, self.shop.copies(task)?);
         for path in &surroundings.copy {
             if self.shop.project.repo.lookup(attributes, path.as_str().into())?.is_some_and(|leaf| leaf.is_blob()) {

@@ -82,7 +82,7 @@ impl<'a> Shop<'a> {
             |(name, agent): (String, Arc<dyn Agent>)| (name, (agent.clone(), agent.footprint(&project.env)));
         Self {
             project,
-            roster: espalier_agents::roster(&plan.agents).into_iter().map(with_footprint).collect(),
+            roster: project.roster(plan).into_iter().map(with_footprint).collect(),
             env: supplies::work_env(project),
             confinement: Confinement::new(project, plan, plan_path),
             machine: espalier_process::machine(),
