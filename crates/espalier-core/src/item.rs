@@ -77,6 +77,11 @@ impl Item {
         self.fields.get(field)?.as_str().filter(|text| !text.trim().is_empty())
     }
 
+    /// Whether its page is below `url`.
+    pub fn lies_under(&self, url: &str) -> bool {
+        self.text("url").is_some_and(|own| own.to_lowercase().starts_with(&format!("{}/", url.to_lowercase())))
+    }
+
     pub fn is_from_fork(&self) -> bool {
         self.head.as_ref().is_some_and(|head| head.from_fork)
     }

@@ -60,6 +60,9 @@ pub trait Forge: Send + Sync {
     /// The repository's path, such as `acme/shop`, by which its git remote is found.
     fn repository(&self) -> String;
 
+    /// The server's address, such as `https://github.com`. The repository's pages are under its path there.
+    fn site(&self) -> String;
+
     /// A URL, and the `Authorization` header that git may send to what lies under it.
     fn git_authorization(&self) -> Option<(String, String)>;
 

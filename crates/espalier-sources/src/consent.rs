@@ -17,8 +17,8 @@ pub const FRESH: Duration = Duration::from_mins(10);
 /// The label that releases an item where the workflow selects by none.
 const USUAL_LABEL: &str = "espalier";
 
-/// How long after a label's own time a service may stamp the item that it was put on.
-const STAMP_LAG: SignedDuration = SignedDuration::from_secs(2);
+/// Adding a label stamps its item too, so a label within this of the stamp is taken to be its cause.
+const STAMP_LAG: SignedDuration = SignedDuration::from_secs(1);
 
 /// A key for lookups about `entry` in its present state. Times come in whole seconds, so a recent one
 /// may yet cover another change, and gives no key.

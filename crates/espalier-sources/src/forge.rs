@@ -157,9 +157,13 @@ impl Forge for HostForge {
         self.host.place().repo.clone()
     }
 
+    fn site(&self) -> String {
+        self.host.place().site.to_string()
+    }
+
     fn git_authorization(&self) -> Option<(String, String)> {
         let token = self.host.client().token.secret().ok()?;
-        Some((format!("{}/", self.host.place().site), basic(self.host.git_user(), &token)))
+        Some((self.site() + "/", basic(self.host.git_user(), &token)))
     }
 
     fn open_pulls(&self) -> Result<Vec<Pull>, Trouble> {

@@ -63,7 +63,8 @@ impl Source for TrackerSource {
             let blocked = (!outside.is_empty()).then(|| {
                 format!("It is blocked by {}, outside this workflow. Close that, or unlink it.", some_of(&outside, 5))
             });
-            let hold = self.consent.hold(&entry)?.or(blocked);
+            let secret = "It is confidential, and its branch or pull request would show it to others.";
+            let hold = self.consent.hold(&entry)?.or(entry.confidential.then(|| secret.to_owned())).or(blocked);
             items.push(Item { needs, hold, ..item_of(entry) });
         }
         Ok(items)

@@ -67,6 +67,8 @@ pub struct Entry {
     pub priority: Option<f64>,
     pub closes: Option<String>,
     pub blockers: Option<Vec<Blocker>>,
+    /// Hidden from some who can see the repository.
+    pub confidential: bool,
     pub code: Option<Code>,
     /// Fields that only this service has.
     pub more: Vec<(&'static str, Value)>,

@@ -175,7 +175,8 @@ impl From<&Error> for Exit {
 
 /// The repository here.
 fn project() -> Result<Project> {
-    Project::open(Path::new("."))
+    let services = espalier_sources::services().into_iter();
+    Ok(services.fold(Project::open(Path::new("."))?, |project, (name, service)| project.with_service(name, service)))
 }
 
 pub struct Session {

@@ -15,6 +15,7 @@ mod orders;
 mod pleach;
 mod proof;
 mod real_agents;
+mod real_gitea;
 mod repositories;
 mod stopping;
 mod submodules;

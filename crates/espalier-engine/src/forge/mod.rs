@@ -77,9 +77,13 @@ impl Hub {
             let host = url.trim_end_matches('/').trim_end_matches(".git").strip_suffix(&path);
             host.is_some_and(|host| host.ends_with(['/', ':']))
         };
+        // A mirror on another server can have the same path, but an SSH alias hides the host's name.
+        let site = forge.site().to_lowercase();
+        let host = site.split('/').nth(2).unwrap_or_default().split(':').next().unwrap_or_default();
         let (name, _) = remotes
             .into_iter()
-            .find(|(_, url)| leads_there(url))
+            .filter(|(_, url)| leads_there(url))
+            .min_by_key(|(_, url)| !url.to_lowercase().split(['/', ':', '@']).any(|part| part == host))
             .ok_or(format!("no git remote of this checkout leads to {path}; add it with `git remote add`"))?;
         Ok(Self { remote: Remote::new(name, forge.clone(), cancel), forge })
     }
@@ -103,7 +107,7 @@ impl Hub {
             repo.set_ref(&pushed, commit, Expect::Anything)?;
         }
         self.share_receipts(project, proofs);
-        let body = summary::of(proofs);
+        let body = summary::of(proofs, &self.forge.site());
         match last {
             Some(open) if open.state == PullState::Open => Ok(self.forge.set_body(&open, &body).map(|()| open)?),
             Some(ended) if is_delivered && there.is_some_and(|there| there == *ended.head) => Ok(ended),
@@ -114,7 +118,8 @@ impl Hub {
     /// Lets anyone run `espalier verify` on the pull request. A receipt holds its item's text, so
     /// it stays here if the item is from another tracker. A forge that refuses such refs is no fault.
     fn share_receipts(&self, project: &Project, proofs: &[Arc<Proof>]) {
-        let public = proofs.iter().filter(|proof| proof.task().item().is_none_or(|item| item.closes.is_some()));
+        let here = format!("{}/{}", self.forge.site(), self.forge.repository());
+        let public = proofs.iter().filter(|proof| proof.task().item().is_none_or(|item| item.lies_under(&here)));
         let refspecs: Vec<_> = public.map(|proof| format!("+{}", Receipts::name(proof.task()))).collect();
         refspecs.chunks(200).for_each(|refspecs| _ = self.remote.push_refs(project, &[], refspecs));
     }

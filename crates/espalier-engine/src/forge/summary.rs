@@ -13,12 +13,15 @@ use crate::archive::Proof;
 /// GitHub takes 65,536 characters.
 const LONGEST: usize = 60_000;
 
-pub fn of(proofs: &[Arc<Proof>]) -> String {
+/// `site` is the forge that will show it.
+pub fn of(proofs: &[Arc<Proof>], site: &str) -> String {
     let mut text = String::new();
     for item in proofs.iter().filter_map(|proof| proof.task().item()) {
         let is_plain =
             |url: &&str| url.starts_with("http") && !url.contains(|c: char| c.is_whitespace() || "<>".contains(c));
-        match (&item.closes, item.text("url").filter(is_plain)) {
+        // The forge would take another server's issue number for one of its own.
+        let closes = item.closes.as_ref().filter(|reference| !reference.contains('#') || item.lies_under(site));
+        match (closes, item.text("url").filter(is_plain)) {
             (Some(reference), _) => _ = write!(text, "Closes {reference}\n\n"),
             (None, Some(url)) => _ = write!(text, "For <{url}>\n\n"),
             (None, None) => {}

@@ -76,9 +76,11 @@ pub struct Client {
 
 impl Client {
     pub fn new(service: &'static str, api: Address, token: Token) -> Self {
+        #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds far faster than aws-lc")]
+        let provider = rustls::crypto::ring::default_provider();
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::PlatformVerifier)
-            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+            .unversioned_rustls_crypto_provider(Arc::new(provider));
         let mut config = ureq::Agent::config_builder()
             .tls_config(tls.build())
             .user_agent(concat!("espalier/", env!("CARGO_PKG_VERSION")))

@@ -143,7 +143,7 @@ impl Jira {
             priority: fields.priority.and_then(|priority| rank(&priority.name)),
             blockers: Some(blockers),
             more: vec![("type", fields.issuetype.name.into())],
-            code: None,
+            ..Entry::default()
         })
     }
 

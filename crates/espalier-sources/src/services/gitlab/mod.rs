@@ -77,6 +77,8 @@ struct Row {
     labels: Vec<String>,
     assignees: Option<Vec<User>>,
     milestone: Option<Value>,
+    #[serde(default)]
+    confidential: bool,
     created_at: Timestamp,
     updated_at: Timestamp,
 }
@@ -107,6 +109,7 @@ impl Row {
             url: self.web_url,
             state: "open".to_owned(),
             labels: self.labels,
+            confidential: self.confidential,
             assignees: self.assignees.into_iter().flatten().map(|user| user.username).collect(),
             author: person(self.author.as_ref()),
             created_at: self.created_at,
@@ -211,7 +214,7 @@ impl Tracker for GitLab {
             let id = if project(&link.web_url) == project(&entry.url) { link.iid.to_string() } else { link.web_url };
             Blocker { id, open: link.state == "opened" }
         };
-        let links: Vec<Link> = self.client.list(&self.path(&format!("issues/{}/links", entry.id)), Pages::Linked)?;
+        let links: Vec<Link> = self.list(&format!("issues/{}/links", entry.id))?;
         Ok(links.into_iter().filter(|link| link.link_type == "is_blocked_by").map(blocker).collect())
     }
 
