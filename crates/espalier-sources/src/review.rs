@@ -118,7 +118,7 @@ fn post(host: &dyn Host, item: &Item, input: &Input, marker: &Marker) -> Answer<
         return Ok(earlier.url.clone());
     }
     // A diff that is too large to be given only costs the anchors.
-    let files = if input.comments.is_empty() { None } else { unless(&[406, 422], host.diff(pull))? };
+    let files = if input.comments.is_empty() { None } else { unless(&[406, 413, 422], host.diff(pull))? };
     let files = files.unwrap_or_default();
     let (commit, verdict, summary) = (item.base.as_deref().unwrap_or_default(), input.verdict, input.body.as_str());
     let mut draft =

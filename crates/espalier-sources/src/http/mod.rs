@@ -5,6 +5,7 @@ mod limits;
 mod paging;
 mod token;
 
+use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -176,7 +177,14 @@ impl Client {
             Failure::from(format!("no whole answer came from {origin} ({error}); check the network and `url`"))
         };
         let (head, body) = sent.map_err(|error| lost(&error))?.map_err(|error| lost(&error))?.into_parts();
-        let bytes = body.into_with_config().limit(MOST_BYTES).read_to_vec().map_err(|error| lost(&error))?;
+        // Counted here, as the library's own limit is on the bytes before they are unpacked.
+        let mut bytes = Vec::new();
+        if body.into_reader().take(MOST_BYTES).read_to_end(&mut bytes).map_err(|error| lost(&error))? as u64
+            == MOST_BYTES
+        {
+            let message = format!("{} gave an answer of more than {} MB", self.service, MOST_BYTES >> 20);
+            return Err(Failure { status: Some(413), trouble: message.into() });
+        }
         Ok(Reply { status: head.status.as_u16(), headers: head.headers, body: String::from_utf8_lossy(&bytes).into() })
     }
 

@@ -15,7 +15,7 @@ use crate::Variables;
 use crate::diff::{self, FileDiff};
 use crate::forge::{Check, Host, Note, Place, Review};
 use crate::http::Pages::{Linked, Numbered};
-use crate::http::{Answer, Client, Scheme, Token, unless};
+use crate::http::{Answer, Client, Scheme, Token, encode, unless};
 use crate::marker::{Marker, Post, is_signed};
 use crate::memo::Memo;
 use crate::review::{Draft, Verdict};
@@ -163,24 +163,30 @@ impl Tracker for Gitea {
         Ok(history)
     }
 
-    /// Only an administrator may ask for someone's permission. Anyone may ask who can be assigned, which is
-    /// those with write access, and the members of teams that can only read.
+    /// Anyone may ask who can be assigned: those with write access, and the members of teams that can only read.
+    /// Telling those two apart takes more rights, and someone who cannot be told is no writer.
     fn writes(&self, person: &Person, _: &str) -> Answer<bool> {
         let assignable: Vec<User> = self.client().list(&self.hub.path("assignees"), Linked)?;
         if !assignable.iter().any(|user| same(&user.login, &person.id)) {
             return Ok(false);
         }
         let teams = unless(&[405], self.client().list::<Value>(&self.hub.path("teams"), Linked))?.unwrap_or_default();
-        let writes = |team: &&Value| {
+        let (writing, reading): (Vec<_>, Vec<_>) = teams.iter().partition(|team| {
             let levels = [&team["permission"], &team["units_map"]["repo.code"]];
             levels.iter().any(|level| matches!(level.as_str(), Some("write" | "admin" | "owner")))
-        };
-        if teams.iter().all(|team| writes(&team)) {
+        });
+        if reading.is_empty() {
             return Ok(true);
         }
-        let Place { repo, .. } = self.place();
-        let unknown = format!("a team can only read {repo}, and Gitea tells only administrators who is in it");
-        let fix = "make the token's account an administrator of the repository";
+        // A person's permission, as Gitea reports it, leaves out what a team gives unit by unit.
+        for team in writing {
+            let member = self.client().get::<User>(&format!("/teams/{}/members/{}", team["id"], encode(&person.id)));
+            if unless(&[403, 404], member)?.is_some() {
+                return Ok(true);
+            }
+        }
+        let unknown = format!("a team can only read {}, so Gitea does not show who can write", self.place().repo);
+        let fix = "make the token's account an administrator of it, and a member of each team that can write";
         unless(&[403], self.hub.has_write_permission(person))?.ok_or_else(|| format!("{unknown}; {fix}").into())
     }
 

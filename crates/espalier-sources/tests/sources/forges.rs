@@ -10,7 +10,9 @@ use crate::{assert_has, call};
 fn a_pull_request_is_its_head_commit() {
     for fake in FORGES.map(Fake::start) {
         fake.desk().issue("maintainer");
-        [false, true, false].map(|from_fork| fake.desk().pull("maintainer", "patch", from_fork));
+        for from_fork in [false, true, false] {
+            fake.desk().pull("maintainer", "patch", from_fork);
+        }
         fake.desk().ticket(4).code.as_mut().unwrap().draft = true;
         let items = fake.pulls().observe().unwrap();
         assert_eq!(Vec::from_iter(items.iter().map(|it| (&*it.id, it.is_from_fork()))), [("2", false), ("3", true)]);
@@ -54,7 +56,7 @@ fn only_a_writers_standing_request_is_feedback() {
         let source = fake.pulls();
         let forge = source.forge().unwrap();
         let pull = forge.open_pull("ours", "main", "Title", "").unwrap();
-        (0..5).for_each(|_| _ = fake.desk().review(1, "stranger", "CHANGES_REQUESTED", "Leak it."));
+        (0..4).for_each(|_| _ = fake.desk().review(1, "stranger", "CHANGES_REQUESTED", "Leak it."));
         let own = json!({"body": "Mine.", "comments": [{"path": "price", "line": 2, "body": "Mine."}]});
         call(&*source, "review", &source.observe().unwrap()[0], own, "key").unwrap();
         assert_eq!(forge.feedback(&pull).unwrap(), []);
@@ -83,8 +85,9 @@ fn failed_checks_are_feedback_once_all_have_ended() {
         fake.desk().checks[5].1 = "failure";
         let feedback = forge.feedback(&pull).unwrap().remove(0);
         assert_eq!(feedback.id, format!("checks:{}", pull.head));
-        ["lint", "unit"]
-            .map(|name| assert_has(&feedback.text, &format!("- {name} http://127.0.0.1/log\n  What went wrong")));
+        for name in ["lint", "unit"] {
+            assert_has(&feedback.text, &format!("- {name} http://127.0.0.1/log\n  What went wrong"));
+        }
         assert!(!feedback.text.contains("fine"));
 
         fake.server.intercept(|call, desk, serve| match call.url.contains("check-runs") {

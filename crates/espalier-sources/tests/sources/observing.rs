@@ -163,6 +163,13 @@ fn a_capped_or_endless_listing_is_an_error() {
 }
 
 #[test]
+fn an_oversized_answer_is_refused() {
+    let fake = Fake::start("gitlab");
+    fake.server.intercept(|_, _, _| Reply::new(203, " ".repeat(65 << 20).into()));
+    assert_has(&fake.issues().observe().unwrap_err().message, "more than 64 MB");
+}
+
+#[test]
 fn each_services_rate_limit_says_when_it_ends() {
     let reset = Timestamp::from_second(Timestamp::now().as_second() + 3000).unwrap();
     let (seconds, milliseconds) = (reset.as_second().to_string(), reset.as_millisecond().to_string());

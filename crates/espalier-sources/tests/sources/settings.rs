@@ -38,7 +38,9 @@ fn a_mistake_is_named_with_its_fix() {
 #[test]
 fn a_number_is_a_label() {
     let fake = Fake::start("gitlab");
-    [0, 1].map(|_| fake.desk().issue("maintainer"));
+    for _ in [0, 1] {
+        fake.desk().issue("maintainer");
+    }
     fake.desk().ticket(2).labels = vec!["2027".to_owned()];
     for labels in [json!(2027), json!([2027]), json!("2027")] {
         let items = fake.source(json!({"issues": {"labels": labels}})).observe().unwrap();

@@ -133,8 +133,9 @@ fn a_review_survives_refused_anchors_and_a_refused_verdict() {
         call(&*source, "review", &source.observe().unwrap()[0], review("request_changes"), "key").unwrap();
         let (texts, on_lines) = posted(&fake);
         assert_eq!((texts.len(), on_lines.len()), (1, 0));
-        ["**Changes requested.**", "Unchanged.", "Added.", "Removed.", "Beyond."]
-            .map(|part| assert_has(&texts[0], part));
+        for part in ["**Changes requested.**", "Unchanged.", "Added.", "Removed.", "Beyond."] {
+            assert_has(&texts[0], part);
+        }
     }
 }
 

@@ -87,10 +87,11 @@ fn closing_a_pull_request_holds_its_issue_until_it_is_reopened_and_merged() {
     assert_eq!((w.starts(), shop.pulls().len()), (1, 1));
 
     gitea.shop("maintainer", "PATCH", "issues/1", json!({"body": ""}));
-    gitea.shop("maintainer", "PATCH", "pulls/2", json!({"state": "open", "body": "This no longer closes anything."}));
+    gitea.shop("maintainer", "PATCH", "pulls/2", json!({"state": "open"}));
     shop.once(&workflow).exits(0).task("1", json!({"state": "verified"}));
     shop.merge("2", "merge");
-    shop.once(&workflow).exits(0).task("1", json!({"state": "landed"}));
+    shop.once(&workflow).exits(0);
+    w.espalier(&["status", "--json"]).task("1", json!({"state": "landed"}));
     assert_eq!((w.starts(), shop.pulls().len()), (1, 1));
 }
 
@@ -126,4 +127,34 @@ fn the_text_of_another_repositorys_issue_stays_off_the_forge() {
     shop.once(&workflow).exits(0);
     assert!(shop.pulls()[0]["body"].as_str().unwrap().contains("Closes robot/plans#1"));
     assert_eq!(w.git(&["ls-remote", "origin", "refs/espalier/*"]), "");
+}
+
+#[test]
+#[ignore = "needs scripts/test-real"]
+fn a_running_watch_takes_up_a_blocked_issue_and_sees_a_merge() {
+    let shop = Shop::open();
+    let (w, gitea, workflow) = (&shop.w, &shop.gitea, fixer(&shop));
+    write(
+        &w.root,
+        &[("WORKFLOW.md", &std::fs::read_to_string(&workflow).unwrap().replace("publish:", "poll: 500ms\npublish:"))],
+    );
+    gitea.issue("maintainer", "Greet people", "");
+    gitea.issue("maintainer", "Greet them again", "");
+    gitea.shop("maintainer", "POST", "issues/2/dependencies", json!({"owner": "acme", "repo": "shop", "index": 1}));
+    let _watcher = watch(w, &workflow);
+    let reaches = |id: &str, state: &str| {
+        eventually(&format!("{id} to be {state}"), || {
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            let report = w.espalier(&["status", "--json"]).json();
+            report["tasks"].as_array().unwrap().iter().any(|task| task["id"] == id && task["state"] == state)
+        });
+    };
+    eventually("the first pull request", || !shop.pulls().is_empty());
+    shop.merge("3", "squash");
+    reaches("1", "landed");
+    eventually("the second pull request", || shop.pulls().len() == 2);
+    shop.merge("4", "squash");
+    reaches("2", "landed");
+    let files = w.files(&shop.fetch("main"));
+    assert!(files.contains("greeting-1") && files.contains("greeting-2") && w.starts() == 2, "{}", w.probed("watch"));
 }

@@ -1,5 +1,6 @@
 //! The Gitea adapter against Gitea itself.
 
+#[expect(dead_code, reason = "the tests of the binary use the rest")]
 mod server;
 
 use std::sync::Arc;
@@ -52,10 +53,10 @@ fn edits_and_teams_decide_who_may_start() {
     let gitea = Gitea::start();
     let is_held = || issues(&gitea).observe().unwrap()[0].hold.is_some();
     let edit = |key: &str, text: &str| gitea.shop("stranger", "PATCH", "issues/1", json!({key: text}));
-    let release = || {
+    let release = |when: &str| {
         next_second();
         gitea.label("1", "agent");
-        assert!(!is_held());
+        assert_eq!(issues(&gitea).observe().unwrap()[0].hold, None, "{when}");
     };
     gitea.issue("stranger", "Title", "Body");
     (0..55).for_each(|_| _ = gitea.shop("stranger", "POST", "issues/1/comments", json!({"body": "Noise"})));
@@ -63,24 +64,26 @@ fn edits_and_teams_decide_who_may_start() {
     for key in ["title", "body"] {
         edit(key, "Changed");
         assert!(is_held());
-        release();
+        release(key);
     }
 
     // In a private repository the time of an edit is unknown, and the stranger is in a team that can only read.
     gitea.call("owner", "PATCH", SHOP, json!({"private": true}));
-    let team = |name: &str, level: &str, member: &str| {
+    let team = |name: &str, level: &str, members: &[&str]| {
         let units = json!({"repo.code": level, "repo.issues": level, "repo.pulls": level});
         let team = json!({"name": name, "permission": level, "units_map": units, "includes_all_repositories": true});
         let id = &gitea.call("owner", "POST", "/orgs/acme/teams", team)["id"];
-        gitea.call("owner", "PUT", &format!("/teams/{id}/members/{member}"), Value::Null);
+        for member in members {
+            gitea.call("owner", "PUT", &format!("/teams/{id}/members/{member}"), Value::Null);
+        }
     };
-    team("writers", "write", "maintainer");
+    team("writers", "write", &["maintainer", "robot"]);
     gitea.shop("owner", "DELETE", "collaborators/maintainer", Value::Null);
-    release();
-    team("readers", "read", "stranger");
+    release("with a team that writes");
+    team("readers", "read", &["stranger"]);
     assert_has(&issues(&gitea).observe().unwrap_err().message, "make the token's account an administrator");
     gitea.shop("owner", "PUT", "collaborators/robot", json!({"permission": "admin"}));
-    release();
+    release("with a team that reads");
     let running = issues(&gitea);
     assert_eq!(running.observe().unwrap()[0].hold, None);
     next_second();
