@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::Write;
+use std::sync::Arc;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 
@@ -12,7 +13,10 @@ const HEAD: usize = 8 << 20;
 const TAIL: usize = 128 << 10;
 
 #[derive(Clone, Default)]
-pub struct Redactor(Option<AhoCorasick>);
+pub struct Redactor {
+    search: Option<AhoCorasick>,
+    secrets: Arc<[String]>,
+}
 
 impl Redactor {
     pub fn new<S: AsRef<str>>(secrets: impl IntoIterator<Item = S>) -> Self {
@@ -23,7 +27,7 @@ impl Redactor {
         };
         let secrets: Vec<_> = secrets.into_iter().flat_map(spellings).filter(|secret| !secret.is_empty()).collect();
         let search = || AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&secrets).ok();
-        Self(if secrets.is_empty() { None } else { search() })
+        Self { search: if secrets.is_empty() { None } else { search() }, secrets: secrets.into() }
     }
 
     pub fn text(&self, text: &str) -> String {
@@ -32,15 +36,17 @@ impl Redactor {
         String::from_utf8_lossy(&clean).into_owned()
     }
 
-    /// The most bytes that could be the start of a secret without being all of it.
-    fn overlap(&self) -> usize {
-        self.0.as_ref().map_or(0, |search| search.max_pattern_len() - 1)
+    /// How many of the last `bytes` could be the start of a secret without being all of it.
+    fn undecided(&self, bytes: &[u8]) -> usize {
+        let begun = |secret: &String| (1..secret.len()).rfind(|length| bytes.ends_with(&secret.as_bytes()[..*length]));
+        self.secrets.iter().filter_map(begun).max().unwrap_or(0)
     }
 
     /// Emits `bytes` up to `limit`, or past it to the end of a secret. Returns how far it went.
     fn pass(&self, bytes: &[u8], limit: usize, mut emit: impl FnMut(&[u8])) -> usize {
         let mut done = 0;
-        for found in self.0.iter().flat_map(|search| search.find_iter(bytes)).take_while(|found| found.start() < limit)
+        for found in
+            self.search.iter().flat_map(|search| search.find_iter(bytes)).take_while(|found| found.start() < limit)
         {
             emit(&bytes[done..found.start()]);
             emit(MASK);
@@ -112,7 +118,7 @@ impl Log {
 
     pub fn write(&mut self, bytes: &[u8]) {
         self.pending.extend_from_slice(bytes);
-        self.release(self.redactor.overlap());
+        self.release(self.redactor.undecided(&self.pending));
     }
 
     /// Ends the section, and returns the last of what was written in it.
@@ -146,5 +152,36 @@ impl Log {
 impl Drop for Log {
     fn drop(&mut self) {
         self.end_section();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What a reader of the file sees after each write.
+    fn seen(secrets: &[&str], writes: &[&[u8]]) -> Vec<String> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mut log = Log::new(file.reopen().unwrap(), Redactor::new(secrets));
+        let write = |bytes: &&[u8]| {
+            log.write(bytes);
+            std::fs::read_to_string(file.path()).unwrap()
+        };
+        writes.iter().map(write).collect()
+    }
+
+    #[test]
+    fn only_what_may_be_a_secret_is_held_back() {
+        let seen = seen(&["key-0123456789"], &[b"one\n", b"a key-01", b"23456789 or key", b"s\n"]);
+        assert_eq!(seen, ["one\n", "one\na ", "one\na [redacted] or ", "one\na [redacted] or keys\n"]);
+    }
+
+    #[test]
+    fn secrets_are_masked_wherever_the_writes_are_cut() {
+        let (secrets, text) = (["abab", "ababc-long", "c-lone"], "ababab ababc-long ababc-lone.");
+        for size in 1..text.len() {
+            let writes: Vec<_> = text.as_bytes().chunks(size).collect();
+            assert_eq!(seen(&secrets, &writes).pop().unwrap(), "[redacted]ab [redacted] [redacted][redacted].");
+        }
     }
 }
