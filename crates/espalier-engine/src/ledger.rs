@@ -26,8 +26,14 @@ const MIGRATIONS: [&str; 1] = ["
     CREATE TABLE plans (key TEXT PRIMARY KEY, path BLOB NOT NULL, target TEXT NOT NULL, used_at INTEGER NOT NULL, plan TEXT NOT NULL, trouble TEXT);
     CREATE TABLE items (plan TEXT NOT NULL, id TEXT NOT NULL, item TEXT NOT NULL, gone_at INTEGER, PRIMARY KEY (plan, id));
     CREATE TABLE calls (version TEXT NOT NULL, key TEXT NOT NULL, tool TEXT NOT NULL, is_write INTEGER NOT NULL, answer TEXT NOT NULL, PRIMARY KEY (version, key));
-    CREATE TABLE attempts (plan TEXT NOT NULL, id TEXT NOT NULL, ended INTEGER NOT NULL, attempt TEXT NOT NULL);
+    CREATE TABLE attempts (plan TEXT NOT NULL, id TEXT NOT NULL, ended INTEGER NOT NULL, attempt TEXT NOT NULL, run INTEGER, marks TEXT);
     CREATE INDEX attempts_by_time ON attempts (plan, ended);
+    CREATE INDEX attempts_by_task ON attempts (plan, id);
+    CREATE INDEX attempts_by_run ON attempts (run);
+    CREATE TABLE climbs (plan TEXT NOT NULL, id TEXT NOT NULL, number INTEGER NOT NULL, marks TEXT NOT NULL, PRIMARY KEY (plan, id));
+    CREATE TABLE runs (number INTEGER PRIMARY KEY AUTOINCREMENT, plan TEXT NOT NULL, run TEXT NOT NULL);
+    CREATE INDEX runs_by_plan ON runs (plan);
+    CREATE TABLE notes (run INTEGER NOT NULL, event INTEGER NOT NULL, PRIMARY KEY (run, event)) WITHOUT ROWID;
     CREATE TABLE tasks (plan TEXT NOT NULL, id TEXT NOT NULL, progress TEXT NOT NULL, notified TEXT, PRIMARY KEY (plan, id));
     CREATE TABLE events (number INTEGER PRIMARY KEY, task TEXT, event TEXT NOT NULL);
     CREATE TABLE pauses (vendor TEXT PRIMARY KEY, until INTEGER NOT NULL);
@@ -93,7 +99,10 @@ pub enum Write {
         id: String,
         progress: Box<Progress>,
     },
-    Event(Event),
+    Event {
+        plan: String,
+        event: Event,
+    },
     Pause {
         vendor: String,
         until: Timestamp,
@@ -121,7 +130,7 @@ impl Write {
     }
 }
 
-fn json(value: &impl Serialize) -> String {
+pub fn json(value: &impl Serialize) -> String {
     serde_json::to_string(value).unwrap_or_default()
 }
 
@@ -184,7 +193,7 @@ impl Ledger {
         flushed
     }
 
-    fn rows<T, C: FromIterator<T>>(
+    pub fn rows<T, C: FromIterator<T>>(
         &self,
         sql: &str,
         params: impl Params,
@@ -286,7 +295,7 @@ impl Ledger {
     }
 }
 
-fn parsed<T: serde::de::DeserializeOwned>(row: &Row, column: usize) -> rusqlite::Result<T> {
+pub fn parsed<T: serde::de::DeserializeOwned>(row: &Row, column: usize) -> rusqlite::Result<T> {
     let unreadable = |error: serde_json::Error| {
         rusqlite::Error::FromSqlConversionFailure(column, rusqlite::types::Type::Text, error.into())
     };
@@ -318,11 +327,13 @@ fn connect(path: &Path) -> rusqlite::Result<(Connection, usize)> {
     Ok((db, format))
 }
 
-/// Events grow without end, so of them only the place where the next one goes is read.
+/// History grows without end, so of it only the places where the next rows go are read.
 fn look_for_damage(db: &Connection) -> rusqlite::Result<()> {
-    db.query_row("SELECT max(number) FROM events", [], |_| Ok(())).optional()?;
+    let ends = "SELECT (SELECT max(number) FROM events), (SELECT max(rowid) FROM attempts),
+        (SELECT max(number) FROM runs), (SELECT max(run) FROM notes)";
+    db.query_row(ends, [], |_| Ok(()))?;
     let faults = "SELECT 1 FROM sqlite_schema AS it, pragma_quick_check(it.name)
-        WHERE it.type = 'table' AND it.name != 'events' AND quick_check != 'ok'";
+        WHERE it.type = 'table' AND it.name NOT IN ('events', 'attempts', 'runs', 'notes') AND quick_check != 'ok'";
     match db.prepare(faults)?.exists([])? {
         true => Err(rusqlite::Error::SqliteFailure(rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_CORRUPT), None)),
         false => Ok(()),
@@ -344,9 +355,11 @@ fn apply(db: &Connection, write: &Write) -> rusqlite::Result<usize> {
         Write::Call(Call { version, key, tool, is_write, answer }) => {
             run("REPLACE INTO calls VALUES (?, ?, ?, ?, ?)", params![version, key, tool, is_write, answer])
         }
-        Write::Attempt { plan, id, attempt } => {
-            run("INSERT INTO attempts VALUES (?, ?, ?, ?)", params![plan, id, attempt.ended.as_second(), json(attempt)])
-        }
+        Write::Attempt { plan, id, attempt } => run(
+            "INSERT INTO attempts VALUES (?1, ?2, ?3, ?4, (SELECT max(number) FROM runs WHERE plan = ?1),
+                (SELECT marks FROM climbs WHERE plan = ?1 AND id = ?2))",
+            params![plan, id, attempt.ended.as_second(), json(attempt)],
+        ),
         Write::Plan { record, json } => run(
             "INSERT INTO plans VALUES (?1, ?2, ?3, ?4, ?5, NULL) ON CONFLICT DO UPDATE SET target = ?3, used_at = ?4, plan = ?5",
             params![
@@ -361,7 +374,10 @@ fn apply(db: &Connection, write: &Write) -> rusqlite::Result<usize> {
             "INSERT INTO tasks (plan, id, progress) VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET progress = excluded.progress",
             params![plan, id, json(progress)],
         ),
-        Write::Event(event) => run("INSERT INTO events (task, event) VALUES (?, ?)", params![event.task, json(event)]),
+        Write::Event { plan, event } => {
+            run("INSERT INTO events (task, event) VALUES (?, ?)", params![event.task, json(event)])?;
+            crate::history::index(db, plan, db.last_insert_rowid(), event)
+        }
         Write::Pause { vendor, until } => {
             run("REPLACE INTO pauses VALUES (?, ?)", params![vendor, until.as_millisecond()])
         }

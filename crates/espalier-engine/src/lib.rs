@@ -19,6 +19,7 @@ mod draft;
 mod error;
 mod forge;
 mod gates;
+pub mod history;
 mod init;
 mod ladder;
 mod land;

@@ -156,7 +156,7 @@ fn store(project: &Project, name: &str, text: &str) -> Result<PathBuf> {
     Ok(path)
 }
 
-fn as_typed(path: &Path) -> String {
+pub(crate) fn as_typed(path: &Path) -> String {
     let here = std::env::current_dir().unwrap_or_default();
     path.strip_prefix(here).unwrap_or(path).to_string_lossy().into_owned()
 }

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::archive::{Branches, Receipts, Trees};
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, PlanRecord};
 use crate::plans::no_such_task;
 use crate::project::short;
 use crate::survey::{Standing, survey};
@@ -125,22 +125,24 @@ impl Known {
         file: Option<&'a PlanFile>,
     ) -> Result<impl Iterator<Item = Result<Self>> + 'a> {
         let mut records = ledger.plans()?;
-        let current = project.repo.current_branch()?;
-        // If its branch has been deleted, the plan is judged against the current one.
-        let target = move |recorded: Option<&String>| {
-            recorded.filter(|it| project.repo.read_ref(it).is_ok_and(|tip| tip.is_some())).unwrap_or(&current).clone()
-        };
         let named = file.map(|file| {
-            Ok(Self {
-                file: file.clone().with_items(ledger)?,
-                target: target(records.iter().find(|it| it.key == file.key).map(|it| &it.target)),
-            })
+            let target = Self::target(project, records.iter().find(|it| it.key == file.key))?;
+            Ok(Self { file: file.clone().with_items(ledger)?, target })
         });
         records.retain(|_| file.is_none());
-        let recorded = records.into_iter().map(move |it| {
-            Ok(Self { file: PlanFile::as_recorded(project, ledger, &it)?, target: target(Some(&it.target)) })
-        });
-        Ok(named.into_iter().chain(recorded))
+        Ok(named.into_iter().chain(records.into_iter().map(|record| Self::of_record(project, ledger, &record))))
+    }
+
+    pub fn of_record(project: &Project, ledger: &Ledger, record: &PlanRecord) -> Result<Self> {
+        Ok(Self { file: PlanFile::as_recorded(project, ledger, record)?, target: Self::target(project, Some(record))? })
+    }
+
+    /// If its branch has been deleted, the plan is judged against the current one.
+    fn target(project: &Project, record: Option<&PlanRecord>) -> Result<String> {
+        match record.filter(|it| project.repo.read_ref(&it.target).is_ok_and(|tip| tip.is_some())) {
+            Some(record) => Ok(record.target.clone()),
+            None => Ok(project.repo.current_branch()?),
+        }
     }
 
     pub fn named(project: &Project, ledger: &Ledger, file: &PlanFile) -> Result<Self> {
@@ -172,18 +174,22 @@ impl Known {
     pub fn report(&self, project: &Project, standings: &[Standing]) -> Result<PlanReport> {
         PlanReport::new(project, &self.file, &self.target, standings, project.is_running(&self.file.key))
     }
+
+    /// The report, with what holds the plan up.
+    pub fn status(&self, project: &Project, ledger: &Ledger, standings: &[Standing]) -> Result<PlanReport> {
+        let open = || standings.iter().filter(|it| !it.progress.state.is_settled()).flat_map(|it| it.task.agents());
+        let pauses = ledger.pauses(Timestamp::now())?.into_iter();
+        let paused = pauses.filter(|(vendor, _)| open().any(|agent| agent.vendor == *vendor)).collect();
+        Ok(PlanReport { paused, trouble: ledger.trouble(&self.file.key)?, ..self.report(project, standings)? })
+    }
 }
 
 /// Where the tasks of `file` stand, or those of every plan that has been run.
 pub fn status(project: &Project, file: Option<&PlanFile>) -> Result<Report> {
     let ledger = Ledger::open(project)?;
-    let pauses = ledger.pauses(Timestamp::now())?;
     let report = |known: Result<Known>| {
         let known = known?;
-        let standings = known.survey(project, &ledger)?;
-        let open = || standings.iter().filter(|it| !it.progress.state.is_settled()).flat_map(|it| it.task.agents());
-        let paused = pauses.iter().filter(|(vendor, _)| open().any(|agent| agent.vendor == *vendor)).cloned().collect();
-        Ok(PlanReport { paused, trouble: ledger.trouble(&known.file.key)?, ..known.report(project, &standings)? })
+        known.status(project, &ledger, &known.survey(project, &ledger)?)
     };
     Ok(Report { plans: Known::all(project, &ledger, file)?.map(report).collect::<Result<_>>()?, interrupted: false })
 }

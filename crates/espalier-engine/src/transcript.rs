@@ -19,10 +19,7 @@ pub fn logs(project: &Project, file: Option<&PlanFile>, id: &str) -> Result<Vec<
 }
 
 fn files_in(folder: &Path) -> Vec<(u32, PathBuf)> {
-    let mut paths: Vec<_> = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-    paths.sort();
-    let attempt = |path: &PathBuf| path.file_stem()?.to_str()?.rsplit('-').next()?.parse().ok();
-    paths.into_iter().filter_map(|path| Some((attempt(&path)?, path))).collect()
+    crate::history::log_files(folder).into_iter().map(|file| (file.number, folder.join(file.name))).collect()
 }
 
 /// Gives `each` an attempt's number and some whole lines of it, until it returns false. With

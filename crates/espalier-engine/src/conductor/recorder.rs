@@ -102,7 +102,7 @@ impl<'a> Recorder<'a> {
             self.ledger.queue(Write::Attempt { plan: self.key.clone(), id: task.clone(), attempt: attempt.clone() });
         }
         if !matches!(event.kind, Kind::Activity { .. } | Kind::Spending { .. }) {
-            self.ledger.queue(Write::Event(event));
+            self.ledger.queue(Write::Event { plan: self.key.clone(), event });
         }
     }
 
