@@ -43,3 +43,9 @@ install_venv() {
     python3 -m venv "$1"
     "$1/bin/pip" install --quiet --disable-pip-version-check "${@:2}"
 }
+
+# The console's checkers and its browser's driver, linked to where Node.js and TypeScript look for them.
+for_console() {
+    from_npm console playwright-core@1.66.1 axe-core@4.14.1 typescript@7.1.2 @biomejs/biome@2.6.12 @types/node@20.19.43
+    ln -sfn "$tools/console/node_modules" crates/espalier-console/node_modules
+}

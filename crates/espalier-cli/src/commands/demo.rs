@@ -20,20 +20,26 @@ const FILES: [(&str, &str); 7] =
 pub struct Args {
     /// A new or empty folder [default: a new one among the temporary files]
     dir: Option<PathBuf>,
+    #[command(flatten)]
+    console: super::console::Beside,
 }
 
 pub fn run(session: &Session, args: Args) -> Result<Exit> {
     let dir = enter_empty_folder(args.dir)?;
     let project = Project::create(&dir, &FILES)?;
+    args.console.around(session, || play(session, &project, &dir))
+}
+
+fn play(session: &Session, project: &Project, dir: &Path) -> Result<Exit> {
     ui::hint(&format!(
         "Made a small repository in {}. Its agents are scripted; all else is real.",
         printable(&dir.to_string_lossy())
     ));
-    let report = run_plan(&project, &PlanFile::load(&project, Path::new("plan.yaml"))?, Vec::new(), None, true)?;
+    let report = run_plan(project, &PlanFile::load(project, Path::new("plan.yaml"))?, Vec::new(), None, true)?;
     let exit = session.conclude(&report, |state| matches!(state, State::Landed | State::Quarantined | State::Waiting));
     let as_scripted = report.tasks().filter(|task| task.state == State::Landed).count() == 3;
     if exit == Exit::Success && as_scripted && !session.json {
-        ui::print(&what_next(&dir));
+        ui::print(&what_next(dir));
     }
     Ok(if exit == Exit::Success { Exit::of(as_scripted) } else { exit })
 }

@@ -3,6 +3,7 @@
 mod check;
 mod clean;
 mod completions;
+mod console;
 mod demo;
 mod doctor;
 mod events;
@@ -57,6 +58,9 @@ pub enum Command {
     /// Print one task's transcript
     #[command(after_help = examples(&["log export --follow"]))]
     Log(log::Args),
+    /// Serve the web console: the plan as a live graph, transcripts, receipts and past runs
+    #[command(after_help = examples(&["console --port 7000", "run plan.yaml --console"]))]
+    Console(console::Args),
     /// Print the event stream as JSON Lines
     Events(events::Args),
     /// Land verified tasks on the current branch
@@ -121,6 +125,7 @@ impl Command {
             Self::Status(args) => status::run(session, args),
             Self::Show(args) => show::run(session, args),
             Self::Log(args) => log::run(session, args),
+            Self::Console(args) => console::run(session, args),
             Self::Events(args) => events::run(session, args),
             Self::Land(args) => land::run(session, args),
             Self::Retry(args) => orders::retry(session, args),

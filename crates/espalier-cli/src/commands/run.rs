@@ -20,6 +20,8 @@ pub struct Args {
     /// Land what passes on the current branch
     #[arg(long)]
     land: bool,
+    #[command(flatten)]
+    console: super::console::Beside,
 }
 
 #[derive(clap::Args)]
@@ -38,8 +40,10 @@ impl Jobs {
 pub fn run(session: &Session, args: Args) -> Result<Exit> {
     let project = super::project()?;
     let file = PlanFile::load(&project, &args.plan)?;
-    let report = run_plan(&project, &file, args.tasks, args.jobs.get(), args.land)?;
-    Ok(session.conclude(&report, if args.land { is_landed } else { State::is_done }))
+    args.console.around(session, || {
+        let report = run_plan(&project, &file, args.tasks, args.jobs.get(), args.land)?;
+        Ok(session.conclude(&report, if args.land { is_landed } else { State::is_done }))
+    })
 }
 
 pub fn run_plan(

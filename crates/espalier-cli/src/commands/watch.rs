@@ -20,10 +20,12 @@ pub struct Args {
     #[arg(long)]
     once: bool,
     /// Only show what would start, and its prompt
-    #[arg(short = 'n', long)]
+    #[arg(short = 'n', long, conflicts_with = "console")]
     dry_run: bool,
     #[command(flatten)]
     jobs: Jobs,
+    #[command(flatten)]
+    console: super::console::Beside,
 }
 
 pub fn run(session: &Session, args: Args) -> Result<Exit> {
@@ -35,8 +37,10 @@ pub fn run(session: &Session, args: Args) -> Result<Exit> {
         return Ok(Exit::Success);
     }
     let options = WatchOptions { once: args.once, jobs: args.jobs.get(), interrupt: signals::interrupt() };
-    let report = Display::new().follow(espalier_engine::watch(&project, &file, options))?;
-    Ok(session.conclude(&report, State::is_done))
+    args.console.around(session, || {
+        let report = Display::new().follow(espalier_engine::watch(&project, &file, options))?;
+        Ok(session.conclude(&report, State::is_done))
+    })
 }
 
 fn render(previews: &[Preview]) -> String {

@@ -1,6 +1,7 @@
 //! The real binary, driven as a user would drive it. One test program keeps linking quick.
 
 mod conductor;
+mod console;
 mod contention;
 mod crashes;
 mod filters;
