@@ -34,6 +34,9 @@ impl Error {
             {
                 "free some disk space (`espalier clean` removes idle workspaces), then run it again"
             }
+            Self::System(why) if why.contains("disk image is malformed") => {
+                "run a plan, which puts the ledger aside and starts a new one; verified work is safe in git"
+            }
             Self::System(why) if why.contains(".lock") => {
                 "if no git process is running, remove that lock file, then run it again"
             }

@@ -134,13 +134,28 @@ pub fn json(value: &impl Serialize) -> String {
     serde_json::to_string(value).unwrap_or_default()
 }
 
+/// How much of the file is searched for damage when it is opened.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Search {
+    /// For a small read that is repeated all the time.
+    Nothing,
+    /// All but history, which grows without end.
+    Present,
+    /// For whoever adds to history, as damage there would refuse every write.
+    History,
+}
+
 impl Ledger {
     pub fn open(project: &Project) -> Result<Self> {
+        Self::open_searching(project, Search::Present)
+    }
+
+    pub fn open_searching(project: &Project, search: Search) -> Result<Self> {
         let folder = project.repo.own_dir();
         std::fs::create_dir_all(&folder).doing(|| format!("create {}", folder.display()))?;
         let path = folder.join("ledger.sqlite");
         let mut warning = None;
-        let (db, format) = match connect(&path) {
+        let (db, format) = match connect(&path, search) {
             Err(error)
                 if matches!(error.sqlite_error_code(), Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt)) =>
             {
@@ -156,7 +171,7 @@ impl Ledger {
                     "The ledger was damaged, and is now {}. Verified work is safe in git.",
                     aside.display()
                 ));
-                connect(&path)?
+                connect(&path, search)?
             }
             connected => connected?,
         };
@@ -303,7 +318,7 @@ pub fn parsed<T: serde::de::DeserializeOwned>(row: &Row, column: usize) -> rusql
 }
 
 /// Also returns the format that the file is in.
-fn connect(path: &Path) -> rusqlite::Result<(Connection, usize)> {
+fn connect(path: &Path, search: Search) -> rusqlite::Result<(Connection, usize)> {
     let mut db = Connection::open(path)?;
     db.busy_timeout(PATIENCE)?;
     let format = |db: &Connection| {
@@ -323,18 +338,19 @@ fn connect(path: &Path) -> rusqlite::Result<(Connection, usize)> {
     // A power cut may lose the last writes, which start-up then repairs from git.
     db.pragma_update(None, "synchronous", "normal")?;
     let format = format(&db)?;
-    look_for_damage(&db)?;
+    if search != Search::Nothing {
+        look_for_damage(&db, search)?;
+    }
     Ok((db, format))
 }
 
-/// History grows without end, so of it only the places where the next rows go are read.
-fn look_for_damage(db: &Connection) -> rusqlite::Result<()> {
-    let ends = "SELECT (SELECT max(number) FROM events), (SELECT max(rowid) FROM attempts),
-        (SELECT max(number) FROM runs), (SELECT max(run) FROM notes)";
-    db.query_row(ends, [], |_| Ok(()))?;
-    let faults = "SELECT 1 FROM sqlite_schema AS it, pragma_quick_check(it.name)
-        WHERE it.type = 'table' AND it.name NOT IN ('events', 'attempts', 'runs', 'notes') AND quick_check != 'ok'";
-    match db.prepare(faults)?.exists([])? {
+/// Events are only ever appended, so of them only the place where the next one goes is read.
+fn look_for_damage(db: &Connection, search: Search) -> rusqlite::Result<()> {
+    db.query_row("SELECT max(number) FROM events", [], |_| Ok(())).optional()?;
+    let faults = "WITH searched AS MATERIALIZED (SELECT name FROM sqlite_schema
+            WHERE type = 'table' AND name != 'events' AND (? OR name NOT IN ('attempts', 'runs', 'notes')))
+        SELECT 1 FROM searched AS it, pragma_quick_check(it.name) WHERE quick_check != 'ok'";
+    match db.prepare(faults)?.exists([search == Search::History])? {
         true => Err(rusqlite::Error::SqliteFailure(rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_CORRUPT), None)),
         false => Ok(()),
     }

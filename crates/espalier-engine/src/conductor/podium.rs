@@ -17,7 +17,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Brief, Recorder, Wanted};
 use crate::ladder::{Ladder, Reins, Voice};
-use crate::ledger::{Ledger, Write};
+use crate::ledger::{Ledger, Search, Write};
 use crate::live::News;
 use crate::survey::survey;
 use crate::{Error, Result, Sink, lock};
@@ -65,7 +65,7 @@ impl<'a, 's> Podium<'a, 's> {
         sink: Sink<'s>,
     ) -> Result<Self> {
         let (project, file) = (ladder.shop.project, &ladder.file);
-        let ledger = Ledger::open(project)?;
+        let ledger = Ledger::open_searching(project, Search::History)?;
         let (remembered, pauses) = (ledger.progress(&file.key)?, ledger.pauses(Timestamp::now())?);
         let jobs = brief.jobs.or(file.plan.jobs).unwrap_or(USUAL_JOBS);
         Ok(Self {

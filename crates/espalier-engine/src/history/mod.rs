@@ -19,7 +19,7 @@ pub use self::run::{Cost, Lane, Run, RunReport};
 pub(crate) use self::store::index;
 pub(crate) use self::transcript::log_files;
 pub use self::transcript::{Found, Page, Transcript};
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, Search};
 use crate::plans::no_such_task;
 use crate::project::short;
 use crate::report::Known;
@@ -42,7 +42,7 @@ pub struct Listing {
 
 /// The plans that have been run, latest first. It is cheap enough to ask several times a second.
 pub fn plans(project: &Project) -> Result<Vec<Listing>> {
-    let ledger = Ledger::open(project)?;
+    let ledger = Ledger::open_searching(project, Search::Nothing)?;
     let (last_event, pauses) = (store::last_event(&ledger)?, ledger.pauses(Timestamp::now())?.len());
     let mut listings = Vec::new();
     for record in ledger.plans()? {
@@ -181,7 +181,7 @@ pub fn diff(project: &Project, key: &str, id: &str) -> Result<String> {
 /// Opens the transcript that a [`Climb`] names.
 pub fn transcript(project: &Project, key: &str, id: &str, name: &str) -> Result<Transcript> {
     // Neither name becomes part of a path unless it is one that Espalier made.
-    let is_known = Ledger::open(project)?.plans()?.iter().any(|record| record.key == key);
+    let is_known = Ledger::open_searching(project, Search::Nothing)?.plans()?.iter().any(|record| record.key == key);
     let folder = project.logs_of(key, id);
     if !is_known || !log_files(&folder).iter().any(|file| file.name == name) {
         let why = format!("there is no such transcript of `{id}`; it may have been cleaned");
