@@ -1,6 +1,6 @@
 //! Claude Code, run as `claude -p --output-format stream-json`.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 
 use espalier_core::outcome::{Outage, Reason};
@@ -9,20 +9,21 @@ use espalier_process::{Command, Ending, Stream};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use crate::home::{Home, Layout};
-use crate::stream::{self, Dialect, Heard, refusal};
-use crate::{Agent, End, Env, Footprint, Login, Note, Reply, Role, Turn, on_path, pass_through, variable};
+use crate::home::Layout;
+use crate::stream::{self, Dialect, Heard, Start, refusal};
+use crate::{Agent, End, Env, Footprint, Login, Note, Reply, Role, Turn, on_path, pass_through, variable, withholding};
 
-const SIGN_IN: &str = "run `claude auth login`, or set ANTHROPIC_API_KEY";
+pub const SIGN_IN: &str = "run `claude auth login`, or set ANTHROPIC_API_KEY";
 
 /// Left alone, the CLI retries for minutes while other tasks keep calling the same provider.
 const MOST_RETRIES: u64 = 3;
 /// A longer wait is one that the provider asked for, and it holds for every task.
 const LONGEST_RETRY_DELAY: SignedDuration = SignedDuration::from_secs(10);
 
-const LAYOUT: Layout = Layout {
+pub const LAYOUT: Layout = Layout {
     variable: "CLAUDE_CONFIG_DIR",
     usual: ".claude",
+    is_nested: false,
     settings: &["settings.json", "agents", "commands", "hooks", "output-styles", "plugins", "rules", "skills"],
     login: ".credentials.json",
     lock: None,
@@ -66,9 +67,9 @@ impl Agent for Claude {
         let mut env = pass_through(operator, &prefixes);
         // Its own program is not writable in the sandbox.
         env.insert("DISABLE_AUTOUPDATER".into(), "1".into());
-        let folder = LAYOUT.folder(operator);
-        let login = folder.as_ref().map(|folder| folder.join(LAYOUT.login));
-        Footprint { env, state: folder.into_iter().chain(account_file(operator)).collect(), login }
+        let mut footprint = LAYOUT.footprint(operator, env);
+        footprint.state.extend(account_file(operator));
+        footprint
     }
 
     fn login(&self, launch: Command) -> Login {
@@ -91,12 +92,12 @@ impl Agent for Claude {
     }
 
     fn take_turn(&self, turn: Turn, listener: &mut dyn FnMut(Note)) -> io::Result<Reply> {
-        stream::take_turn::<Events>("claude", &turn, listener)
+        stream::take_turn("claude", Events::default, &turn, listener)
     }
 }
 
 #[derive(Default)]
-struct Events {
+pub struct Events {
     has_id: bool,
     resets_at: Option<Timestamp>,
     /// A message comes as one event for each of its blocks, and all carry its usage.
@@ -105,47 +106,55 @@ struct Events {
     error: Value,
 }
 
-impl Dialect for Events {
-    const LAYOUT: &'static Layout = &LAYOUT;
+/// The arguments that are the same with and without a terminal.
+pub fn arguments(Start { turn, resume, .. }: &Start) -> Vec<String> {
+    let mut arguments = Vec::new();
+    let mut flag = |name: &str, value: &str| arguments.extend([name.to_owned(), value.to_owned()]);
+    flag("--permission-mode", "acceptEdits");
+    flag("--allowedTools", "Bash,Read,WebFetch,WebSearch,mcp__espalier");
+    if turn.has_tools {
+        flag(
+            "--mcp-config",
+            r#"{"mcpServers": {"espalier": {"command": "espalier", "args": ["mcp"], "alwaysLoad": true}}}"#,
+        );
+    }
+    variable(&turn.launch.env, "TMPDIR").inspect(|tmp| flag("--add-dir", &tmp.to_string_lossy()));
+    turn.model.inspect(|model| flag("--model", model));
+    resume.inspect(|id| flag("--resume", id));
+    if turn.role == Role::Audit {
+        flag("--setting-sources", "user");
+        arguments.push("--strict-mcp-config".to_owned());
+    }
+    arguments
+}
 
-    fn arguments(turn: &Turn, resume: Option<&str>) -> Vec<String> {
-        let fixed = ["-p", "--output-format", "stream-json", "--verbose", "--permission-mode", "acceptEdits"];
-        let mut arguments: Vec<_> = fixed.map(str::to_owned).into();
-        let mut flag = |name: &str, value: &str| arguments.extend([name.to_owned(), value.to_owned()]);
-        flag("--allowedTools", "Bash,Read,WebFetch,WebSearch,mcp__espalier");
-        if turn.has_tools {
-            flag(
-                "--mcp-config",
-                r#"{"mcpServers": {"espalier": {"command": "espalier", "args": ["mcp"], "alwaysLoad": true}}}"#,
-            );
+/// Readies its folder and its environment.
+pub fn settle_in(Start { turn, home, .. }: &Start, launch: &mut Command) -> io::Result<()> {
+    if let Some(home) = home {
+        launch.env.insert("CLAUDE_SECURESTORAGE_CONFIG_DIR".into(), home.login.folder.clone().into());
+        // It rewrites this file all the time, and nothing that it changes needs keeping.
+        if let Some(account) = account_file(&turn.launch.env).filter(|file| home.is_new && file.exists()) {
+            std::fs::copy(account, home.path.join(".claude.json"))?;
         }
-        flag("--max-budget-usd", &format!("{:.4}", turn.budget.usd.max(0.0001)));
-        variable(&turn.launch.env, "TMPDIR").inspect(|tmp| flag("--add-dir", &tmp.to_string_lossy()));
-        turn.model.inspect(|model| flag("--model", model));
-        resume.inspect(|id| flag("--resume", id));
-        if turn.role == Role::Audit {
-            flag("--setting-sources", "user");
-            arguments.push("--strict-mcp-config".to_owned());
-        }
-        arguments
+    }
+    if let Some(tmp) = variable(&launch.env, "TMPDIR") {
+        launch.env.insert("CLAUDE_ENV_FILE".into(), withholding(turn, "true")?.into());
+        launch.env.insert("CLAUDE_CODE_TMPDIR".into(), tmp.into());
+    }
+    Ok(())
+}
+
+impl Dialect for Events {
+    fn layout(&self) -> Option<&'static Layout> {
+        Some(&LAYOUT)
     }
 
-    fn prepare(&mut self, turn: &Turn, home: Option<&Home>, launch: &mut Command) -> io::Result<()> {
-        if let Some(home) = home {
-            launch.env.insert("CLAUDE_SECURESTORAGE_CONFIG_DIR".into(), home.login.folder.clone().into());
-            // It rewrites this file all the time, and nothing that it changes needs keeping.
-            if let Some(account) = account_file(&turn.launch.env).filter(|file| home.is_new && file.exists()) {
-                std::fs::copy(account, home.path.join(".claude.json"))?;
-            }
-        }
-        if let Some(tmp) = variable(&launch.env, "TMPDIR") {
-            // It reads this in before each shell command.
-            let mut preamble = tempfile::NamedTempFile::new_in(&tmp)?;
-            turn.withheld.iter().try_for_each(|name| writeln!(preamble, "unset {name}"))?;
-            launch.env.insert("CLAUDE_ENV_FILE".into(), preamble.keep()?.1.into());
-            launch.env.insert("CLAUDE_CODE_TMPDIR".into(), tmp.into());
-        }
-        Ok(())
+    fn prepare(&mut self, start: &Start, launch: &mut Command) -> io::Result<()> {
+        let budget = format!("{:.4}", start.turn.budget.usd.max(0.0001));
+        let headless = ["claude", "-p", "--output-format", "stream-json", "--verbose", "--max-budget-usd", &budget];
+        launch.argv = headless.map(Into::into).into();
+        launch.argv.extend(arguments(start).into_iter().map(Into::into));
+        settle_in(start, launch)
     }
 
     fn event(&mut self, event: &Value, heard: &mut Heard) {
@@ -261,7 +270,7 @@ fn sum<'a>(models: impl Iterator<Item = &'a Value>) -> Usage {
     sum
 }
 
-fn tokens(usage: &Value) -> Usage {
+pub fn tokens(usage: &Value) -> Usage {
     let count = |key: &str| usage[key].as_u64().unwrap_or_default();
     Usage {
         input_tokens: count("input_tokens").saturating_add(count("cache_creation_input_tokens")),

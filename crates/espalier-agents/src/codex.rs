@@ -4,15 +4,15 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use espalier_core::outcome::{Outage, Reason};
-use espalier_core::usage::Usage;
+use espalier_core::usage::{Budget, Usage};
 use espalier_process::{Command, Ending, Stream, Tail};
 use jiff::fmt::strtime;
 use jiff::{Timestamp, ToSpan, ZonedDateTime};
 use serde_json::Value;
 
-use crate::home::{Home, Layout};
-use crate::rollout::Rollout;
-use crate::stream::{self, Dialect, Heard, refusal};
+use crate::home::Layout;
+use crate::record::{Record, newest_first};
+use crate::stream::{self, Dialect, Heard, Start, refusal};
 use crate::{Agent, End, Env, Footprint, Login, Note, Reply, Role, Turn, on_path, pass_through, variable};
 
 const SIGN_IN: &str = "run `codex login`, or set CODEX_API_KEY or its provider's key";
@@ -23,6 +23,7 @@ const MOST_RETRIES: usize = 8;
 pub const LAYOUT: Layout = Layout {
     variable: "CODEX_HOME",
     usual: ".codex",
+    is_nested: false,
     settings: &[".env", "hooks.json", "agents", "hooks", "prompts", "rules", "skills"],
     login: "auth.json",
     lock: Some("auth.lock"),
@@ -82,8 +83,7 @@ impl Agent for Codex {
                 .iter()
                 .filter_map(|name| Some((name.into(), variable(operator, name)?.into()))),
         );
-        let folder = LAYOUT.folder(operator);
-        Footprint { env, login: folder.as_ref().map(|it| it.join(LAYOUT.login)), state: folder.into_iter().collect() }
+        LAYOUT.footprint(operator, env)
     }
 
     /// `codex login status` also fails where a provider's key would work.
@@ -102,7 +102,7 @@ impl Agent for Codex {
     }
 
     fn take_turn(&self, turn: Turn, listener: &mut dyn FnMut(Note)) -> io::Result<Reply> {
-        stream::take_turn::<Events>("codex", &turn, listener)
+        stream::take_turn("codex", Events::default, &turn, listener)
     }
 }
 
@@ -112,72 +112,78 @@ struct Events {
     errors_in_a_row: usize,
     home: PathBuf,
     thread: Option<String>,
-    rollout: Option<Rollout>,
-    most_tokens: u64,
+    rollout: Option<Record>,
+    budget: Option<Budget>,
+}
+
+/// The arguments that are the same with and without a terminal.
+pub fn arguments(turn: &Turn) -> Vec<String> {
+    let folder = turn.launch.dir.to_string_lossy();
+    let mut arguments = Vec::new();
+    let mut flag = |name: &str, value: &str| arguments.extend([name.to_owned(), value.to_owned()]);
+    // A resumed conversation would otherwise go on in the workspace where it began.
+    flag("--cd", &folder);
+    flag("-c", "approval_policy=never");
+    flag("-c", "shell_environment_policy.inherit=all");
+    // A login shell may reset PATH, and the model would then run other programs than the gates do.
+    flag("-c", "allow_login_shell=false");
+    if !turn.withheld.is_empty() {
+        let settings = settings(&turn.launch.env);
+        let mut excluded = settings["shell_environment_policy"]["exclude"].as_array().cloned().unwrap_or_default();
+        excluded.extend(turn.withheld.iter().map(|name| Value::from(&**name)));
+        flag("-c", &format!("shell_environment_policy.exclude={}", Value::from(excluded)));
+    }
+    if turn.has_tools {
+        let server = format!(
+            r#"mcp_servers.espalier={{command="espalier", args=["mcp"], env_vars=["{}"], required=true, default_tools_approval_mode="approve", tool_timeout_sec={}}}"#,
+            crate::TOOLS_VARIABLE,
+            turn.launch.timeout.as_secs().max(1)
+        );
+        flag("-c", &server);
+    }
+    if turn.confine_itself {
+        flag("--sandbox", "workspace-write");
+        flag("-c", "sandbox_workspace_write.network_access=true");
+        flag("--add-dir", &format!("{folder}/.git"));
+    } else {
+        // Its own sandbox needs to mount file systems, which it cannot do inside Espalier's.
+        flag("--sandbox", "danger-full-access");
+    }
+    turn.model.inspect(|model| flag("--model", model));
+    if turn.role == Role::Audit {
+        flag("-c", "project_doc_max_bytes=0");
+        flag("-c", &trust(&turn.launch.dir, "untrusted"));
+        flag("--disable", "hooks");
+    }
+    arguments
+}
+
+/// The setting that decides whether it loads the settings in `folder`.
+pub fn trust(folder: &Path, level: &str) -> String {
+    format!("projects={{{}={{trust_level=\"{level}\"}}}}", Value::from(folder.to_string_lossy()))
 }
 
 impl Dialect for Events {
-    const LAYOUT: &'static Layout = &LAYOUT;
-
-    fn arguments(turn: &Turn, resume: Option<&str>) -> Vec<String> {
-        let folder = turn.launch.dir.to_string_lossy();
-        let mut arguments = vec!["exec".to_owned(), "--json".to_owned(), "--skip-git-repo-check".to_owned()];
-        let mut flag = |name: &str, value: &str| arguments.extend([name.to_owned(), value.to_owned()]);
-        // A resumed conversation would otherwise go on in the workspace where it began.
-        flag("--cd", &folder);
-        flag("-c", "approval_policy=never");
-        flag("-c", "shell_environment_policy.inherit=all");
-        // A login shell may reset PATH, and the model would then run other programs than the gates do.
-        flag("-c", "allow_login_shell=false");
-        if !turn.withheld.is_empty() {
-            let settings = settings(&turn.launch.env);
-            let mut excluded = settings["shell_environment_policy"]["exclude"].as_array().cloned().unwrap_or_default();
-            excluded.extend(turn.withheld.iter().map(|name| Value::from(&**name)));
-            flag("-c", &format!("shell_environment_policy.exclude={}", Value::from(excluded)));
-        }
-        if turn.has_tools {
-            let server = format!(
-                r#"mcp_servers.espalier={{command="espalier", args=["mcp"], env_vars=["{}"], required=true, default_tools_approval_mode="approve", tool_timeout_sec={}}}"#,
-                crate::TOOLS_VARIABLE,
-                turn.launch.timeout.as_secs().max(1)
-            );
-            flag("-c", &server);
-        }
-        if turn.confine_itself {
-            flag("--sandbox", "workspace-write");
-            flag("-c", "sandbox_workspace_write.network_access=true");
-            flag("--add-dir", &format!("{folder}/.git"));
-        } else {
-            // Its own sandbox needs to mount file systems, which it cannot do inside Espalier's.
-            flag("--sandbox", "danger-full-access");
-        }
-        turn.model.inspect(|model| flag("--model", model));
-        if turn.role == Role::Audit {
-            flag("-c", "project_doc_max_bytes=0");
-            flag("-c", &format!("projects={{{}={{trust_level=\"untrusted\"}}}}", Value::from(&*folder)));
-            flag("--disable", "hooks");
-            arguments.push("--ignore-rules".to_owned());
-        }
-        arguments.extend(resume.into_iter().flat_map(|id| ["resume", id]).chain(["-"]).map(str::to_owned));
-        arguments
+    fn layout(&self) -> Option<&'static Layout> {
+        Some(&LAYOUT)
     }
 
-    fn prepare(&mut self, turn: &Turn, _: Option<&Home>, launch: &mut Command) -> io::Result<()> {
+    fn prepare(&mut self, Start { turn, resume, .. }: &Start, launch: &mut Command) -> io::Result<()> {
+        launch.argv = ["codex", "exec", "--json", "--skip-git-repo-check"].map(Into::into).into();
+        launch.argv.extend(arguments(turn).into_iter().map(Into::into));
+        launch.argv.extend((turn.role == Role::Audit).then(|| "--ignore-rules".into()));
+        launch.argv.extend(resume.iter().flat_map(|id| ["resume", id]).chain(["-"]).map(Into::into));
         self.home = LAYOUT.folder(&launch.env).unwrap_or_default();
-        self.most_tokens = turn.budget.tokens;
+        self.budget = Some(turn.budget);
         Ok(())
     }
 
     fn look(&mut self, heard: &mut Heard) {
         if self.rollout.is_none() {
-            self.rollout = self.thread.as_ref().and_then(|thread| Rollout::find(&self.home, thread));
+            self.rollout = self.thread.as_ref().and_then(|thread| find_rollout(&self.home, thread));
         }
-        if let Some(total) = self.rollout.as_mut().and_then(Rollout::new_total) {
-            count(&total, heard);
-        }
-        if heard.end.is_none() && heard.usage.tokens() >= self.most_tokens {
-            (heard.end, heard.hopeless) = (Some(End::OverBudget), true);
-        }
+        self.rollout.iter_mut().for_each(|rollout| rollout.read(|entry| count_entry(entry, heard)));
+        self.budget.inspect(|budget| heard.keep_within(*budget));
     }
 
     fn event(&mut self, event: &Value, heard: &mut Heard) {
@@ -202,6 +208,23 @@ impl Dialect for Events {
             _ => {}
         }
     }
+}
+
+/// The files in which it records conversations: `home/sessions/YEAR/MONTH/DAY/*`, from the newest back.
+pub fn rollouts(home: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    newest_first(home.join("sessions")).flat_map(newest_first).flat_map(newest_first).flat_map(newest_first)
+}
+
+/// Events give tokens only after a turn that succeeds, which is too late to stop at a budget.
+fn find_rollout(home: &Path, thread: &str) -> Option<Record> {
+    let ending = format!("-{thread}.jsonl");
+    Record::open(home, &rollouts(home).find(|path| path.to_string_lossy().ends_with(&ending))?)
+}
+
+/// Takes in any total in an entry of a rollout.
+pub fn count_entry(entry: &Value, heard: &mut Heard) {
+    let totals = [&entry["payload"]["thread_token_usage"], &entry["payload"]["info"]["total_token_usage"]];
+    totals.into_iter().find(|it| it.is_object()).inspect(|total| count(total, heard));
 }
 
 /// Takes in the conversation's total so far. It has two sources, and one may lag behind the other.
@@ -258,7 +281,7 @@ fn without_shell(command: &str) -> &str {
 }
 
 /// What one of the CLI's own error messages means.
-fn failure(said: &str, now: &ZonedDateTime) -> End {
+pub fn failure(said: &str, now: &ZonedDateTime) -> End {
     const MEANINGS: [(&str, Option<u64>); 12] = [
         ("Missing environment variable", Some(401)),
         ("log out and sign in again", Some(401)),

@@ -4,14 +4,14 @@ use std::io;
 
 use espalier_core::outcome::{Outage, Reason};
 use espalier_core::text::headline;
-use espalier_process::{Ending, Stream, Tail};
+use espalier_process::{Command, Ending, Stream, Tail};
 
 use crate::{Agent, End, Note, Reply, Turn};
 
 /// `EX_TEMPFAIL` of sysexits.h.
-const PROVIDER_UNAVAILABLE: i32 = 75;
-const NOT_EXECUTABLE: i32 = 126;
-const NOT_FOUND: i32 = 127;
+pub const PROVIDER_UNAVAILABLE: i32 = 75;
+pub const NOT_EXECUTABLE: i32 = 126;
+pub const NOT_FOUND: i32 = 127;
 
 pub struct CommandAgent {
     command: String,
@@ -23,22 +23,35 @@ impl CommandAgent {
     }
 }
 
+/// A plan's own command for `turn`, told of the model that the plan names.
+pub fn shell_command(turn: &Turn, text: &str) -> Command {
+    let mut launch = turn.launch.clone().shell(text);
+    launch.env.extend(turn.model.map(|model| ("ESPALIER_MODEL".into(), model.into())));
+    launch
+}
+
+/// What messages call a command.
+pub fn program(command: &str) -> &str {
+    command.split_whitespace().find(|word| !word.contains('=')).unwrap_or_default()
+}
+
+pub fn unavailable(how: &str) -> End {
+    let message = format!("The agent said that its provider is unavailable ({}).", headline(how, 400));
+    End::Unavailable(Outage { reason: Reason::Unavailable, message, resets_at: None })
+}
+
 impl Agent for CommandAgent {
     fn take_turn(&self, turn: Turn, listener: &mut dyn FnMut(Note)) -> io::Result<Reply> {
-        let mut launch = turn.launch.shell(&self.command);
-        launch.env.extend(turn.model.map(|model| ("ESPALIER_MODEL".into(), model.into())));
+        let launch = shell_command(&turn, &self.command);
         let (mut answer, mut errors) = (Tail::new(256 << 10), Tail::new(1 << 10));
         let exit = launch.run(turn.prompt.as_bytes(), &mut |stream, bytes: &[u8]| {
             if stream == Stream::Out { &mut answer } else { &mut errors }.push(bytes);
             listener(Note::Output(bytes));
         })?;
-        let program = self.command.split_whitespace().next().unwrap_or_default();
+        let program = program(&self.command);
         let end = match exit.ending {
             Ending::Exited(0) => End::Finished(answer.text()),
-            Ending::Exited(PROVIDER_UNAVAILABLE) => {
-                let message = format!("The agent said that its provider is unavailable (exit {PROVIDER_UNAVAILABLE}).");
-                End::Unavailable(Outage { reason: Reason::Unavailable, message, resets_at: None })
-            }
+            Ending::Exited(PROVIDER_UNAVAILABLE) => unavailable(&format!("exit {PROVIDER_UNAVAILABLE}")),
             // The shell could not start the agent itself, as opposed to something that the agent ran.
             Ending::Exited(NOT_EXECUTABLE | NOT_FOUND)
                 if errors.text().starts_with("/bin/sh: ") && errors.text().contains(&format!(" {program}: ")) =>

@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 use espalier_core::version::digest_bytes;
 
 use crate::login::LoginCopy;
-use crate::{Env, variable};
+use crate::{Env, Footprint, variable};
 
 /// How long a conversation can be resumed. The longest usage limits last a week.
 const KEPT_FOR: Duration = Duration::from_hours(8 * 24);
@@ -20,6 +20,8 @@ pub struct Layout {
     /// The variable that moves its folder, and that folder's usual name in the user's home.
     pub variable: &'static str,
     pub usual: &'static str,
+    /// The variable stands in for the user's home, so the folder keeps its usual name inside.
+    pub is_nested: bool,
     /// What the user configures in there, besides Markdown and TOML files.
     pub settings: &'static [&'static str],
     /// The file that holds the login, and any that the CLI locks while it saves one.
@@ -32,8 +34,19 @@ pub struct Layout {
 
 impl Layout {
     pub fn folder(&self, env: &Env) -> Option<PathBuf> {
-        let folder = variable(env, self.variable).or_else(|| Some(variable(env, "HOME")?.join(self.usual)))?;
-        std::path::absolute(folder).ok()
+        let moved = variable(env, self.variable).map(|root| self.folder_in(root));
+        std::path::absolute(moved.or_else(|| Some(variable(env, "HOME")?.join(self.usual)))?).ok()
+    }
+
+    /// The CLI's folder when its variable is `root`.
+    pub fn folder_in(&self, root: PathBuf) -> PathBuf {
+        if self.is_nested { root.join(self.usual) } else { root }
+    }
+
+    /// What the CLI needs, if `env` is what it takes from the operator's environment.
+    pub fn footprint(&self, operator: &Env, env: Env) -> Footprint {
+        let folder = self.folder(operator);
+        Footprint { env, login: folder.as_ref().map(|it| it.join(self.login)), state: folder.into_iter().collect() }
     }
 }
 
@@ -59,9 +72,10 @@ impl Home {
 
         remove_old(&homes);
         let path = tempfile::Builder::new().prefix("").rand_bytes(10).tempdir_in(&homes)?.keep();
-        link_settings(layout, users, &path)?;
+        let folder = private_folder(&layout.folder_in(path.clone()))?;
+        link_settings(layout, users, &folder)?;
         for shared in [layout.login].into_iter().chain(layout.lock) {
-            symlink(login.folder.join(shared), path.join(shared))?;
+            symlink(login.folder.join(shared), folder.join(shared))?;
         }
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         Ok(Self { name, path, is_new: true, login })

@@ -1,37 +1,47 @@
 //! The coding agents that Espalier can drive. Each is one file behind [`Agent`], and none knows
 //! anything of git or gates.
 
+mod acp;
 mod claude;
 mod codex;
 mod command;
+mod gemini;
 mod home;
 mod lines;
 mod login;
-mod rollout;
+mod record;
 mod stream;
+mod tmux;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use espalier_core::outcome::{Conversation, Outage};
-use espalier_core::plan::AgentSpec;
+use espalier_core::plan::{AgentKind, AgentSpec};
 use espalier_core::usage::{Budget, Usage};
 use espalier_process::Command;
 use rustix::fs::{Mode, OFlags};
 
+pub use acp::AcpAgent;
 pub use claude::Claude;
 pub use codex::Codex;
 pub use command::CommandAgent;
+pub use gemini::Gemini;
+pub use tmux::{Terminal, TmuxAgent};
 
 pub type Env = BTreeMap<OsString, OsString>;
 
 pub const TOOLS_VARIABLE: &str = "ESPALIER_SOCKET";
 
+/// Something that works on the files in a folder when it is given a prompt.
+///
+/// Only [`take_turn`](Self::take_turn) is needed. Turns of many tasks run at once, each on a thread of its own.
+/// Retries, pauses, sealing and judging are the conductor's business.
 pub trait Agent: Send + Sync {
     /// Whether it can be started at all. An error says what is missing and how to get it.
     fn find(&self, _operator: &Env) -> Result<(), String> {
@@ -54,6 +64,9 @@ pub trait Agent: Send + Sync {
     }
 
     /// Runs one turn to its end. An error is the system's fault, never the agent's.
+    ///
+    /// Run programs through `turn.launch`, which confines them, keeps to the time limit and leaves none alive.
+    /// Work that is done in this process has no sandbox, and must itself heed `turn.launch.cancel` and `timeout`.
     fn take_turn(&self, turn: Turn, listener: &mut dyn FnMut(Note)) -> io::Result<Reply>;
 }
 
@@ -116,6 +129,10 @@ pub enum Note<'a> {
     Usage(Usage),
     /// The id by which this conversation can be resumed.
     Conversation(&'a str),
+    /// Where a person can join it, until the turn ends.
+    Terminal(&'a Terminal),
+    /// Why it waits for a person there, or `None` once it goes on.
+    Waiting(Option<&'a str>),
 }
 
 #[derive(Debug, PartialEq)]
@@ -137,6 +154,8 @@ pub enum End {
     /// The plan asks for something that the CLI or its provider rejects, such as an unknown model.
     Misconfigured(String),
     OverBudget,
+    /// Its time ran out while it waited for a person, for this reason.
+    Unattended(String),
     TimedOut,
     Cancelled,
 }
@@ -149,10 +168,16 @@ impl From<End> for Reply {
 
 /// The built-in agents, and over them those that a plan defines.
 pub fn roster(defined: &BTreeMap<String, AgentSpec>) -> BTreeMap<String, Arc<dyn Agent>> {
-    let built_in: [(&str, Arc<dyn Agent>); 2] = [("claude", Arc::new(Claude)), ("codex", Arc::new(Codex))];
-    let own = defined
-        .iter()
-        .map(|(name, spec)| (name.as_str(), Arc::new(CommandAgent::new(&spec.command)) as Arc<dyn Agent>));
+    let built_in: [(&str, Arc<dyn Agent>); 3] =
+        [("claude", Arc::new(Claude)), ("codex", Arc::new(Codex)), ("gemini", Arc::new(Gemini))];
+    let make = |spec: &AgentSpec| -> Arc<dyn Agent> {
+        match spec.kind {
+            AgentKind::Command => Arc::new(CommandAgent::new(&spec.command)),
+            AgentKind::Acp => Arc::new(AcpAgent::new(&spec.command)),
+            AgentKind::Tmux => Arc::new(TmuxAgent::new(&spec.command)),
+        }
+    };
+    let own = defined.iter().map(|(name, spec)| (name.as_str(), make(spec)));
     built_in.into_iter().chain(own).map(|(name, agent)| (name.to_owned(), agent)).collect()
 }
 
@@ -178,6 +203,18 @@ fn on_path(program: &str, package: &str, operator: &Env) -> Result<(), String> {
     found.map(drop).map_err(|_| {
         format!("`{program}` is not on PATH; install it with `npm install -g {package}`, or choose another `agent`")
     })
+}
+
+/// The turn's temporary folder.
+fn scratch(turn: &Turn) -> PathBuf {
+    variable(&turn.launch.env, "TMPDIR").unwrap_or_else(std::env::temp_dir)
+}
+
+/// A file for the model's shell to read before each command, which unsets the CLI's keys if `condition` holds.
+fn withholding(turn: &Turn, condition: &str) -> io::Result<PathBuf> {
+    let mut preamble = tempfile::NamedTempFile::new_in(scratch(turn))?;
+    turn.withheld.iter().try_for_each(|name| writeln!(preamble, "if {condition}; then unset {name}; fi"))?;
+    Ok(preamble.keep()?.1)
 }
 
 /// Opens a file that an agent could have replaced with a link or a pipe.

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-/// Longer lines are tool output, of which the transcript would keep only the start anyway.
-const LONGEST_LINE: usize = 4 << 20;
+/// Room for a request to edit a large file, which holds it as it was and as it will be.
+const LONGEST_LINE: usize = 32 << 20;
 
 #[derive(Default)]
 pub struct Lines(Vec<u8>);

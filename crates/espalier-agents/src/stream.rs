@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use espalier_core::outcome::{Conversation, Outage, Reason};
 use espalier_core::text::{beginning, duration, ending, headline};
-use espalier_core::usage::Usage;
+use espalier_core::usage::{Budget, Usage};
 use espalier_process::{Command, Ending, Stream, Tail, Watcher, sandbox_on_offer};
 use serde_json::Value;
 
@@ -17,15 +17,36 @@ use crate::{End, Note, Reply, Role, Turn};
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 
 /// One CLI's arguments and events.
-pub trait Dialect: Default {
-    const LAYOUT: &'static Layout;
+pub trait Dialect {
+    /// Whether it reads its message from standard input, and can work in the user's own folder.
+    /// Any other is told by other means, and needs settings that only a folder of its own can hold.
+    const IS_HEADLESS: bool = true;
 
-    fn arguments(turn: &Turn, resume: Option<&str>) -> Vec<String>;
-    /// Readies what arguments cannot. `home` is the folder that the CLI gets in place of the user's.
-    fn prepare(&mut self, turn: &Turn, home: Option<&Home>, launch: &mut Command) -> io::Result<()>;
+    fn layout(&self) -> Option<&'static Layout>;
+    /// Sets the arguments, and readies what they cannot.
+    fn prepare(&mut self, start: &Start, launch: &mut Command) -> io::Result<()>;
     fn event(&mut self, event: &Value, heard: &mut Heard);
     /// Called now and then, and last of all, to learn what no event tells.
     fn look(&mut self, _heard: &mut Heard) {}
+    /// As [`Watcher::more_input`].
+    fn more_input(&mut self, _heard: &mut Heard) -> Option<Vec<u8>> {
+        None
+    }
+    /// As [`Watcher::is_ready_to_stop`].
+    fn is_ready_to_stop(&mut self, _heard: &mut Heard) -> bool {
+        true
+    }
+}
+
+/// One start of a CLI.
+pub struct Start<'a> {
+    pub turn: &'a Turn<'a>,
+    /// The folder that it gets in place of the user's.
+    pub home: Option<&'a Home>,
+    /// Its own id for the conversation to take up.
+    pub resume: Option<&'a str>,
+    /// The prompt, or the follow-up.
+    pub message: &'a str,
 }
 
 /// What is known of a turn so far.
@@ -46,6 +67,7 @@ pub struct Heard<'a> {
     pub reported: Usage,
     last_progress: Instant,
     has_answered: bool,
+    is_concluded: bool,
 }
 
 impl<'a> Heard<'a> {
@@ -61,11 +83,34 @@ impl<'a> Heard<'a> {
             reported,
             last_progress: Instant::now(),
             has_answered: false,
+            is_concluded: false,
         }
     }
 
+    pub fn note(&mut self, note: Note) {
+        (self.listener)(note);
+    }
+
     pub fn conversation(&mut self, id: &str) {
-        (self.listener)(Note::Conversation(id));
+        self.note(Note::Conversation(id));
+    }
+
+    /// Ends the turn of a CLI that does not exit by itself. The first conclusion stands.
+    pub fn conclude(&mut self, end: End) {
+        if !std::mem::replace(&mut self.is_concluded, true) {
+            self.end = Some(end);
+        }
+    }
+
+    pub fn keep_within(&mut self, budget: Budget) {
+        if self.end.is_none() && budget.left_after(self.usage).is_none() {
+            self.conclude(End::OverBudget);
+        }
+    }
+
+    /// The silence so far is not the model's.
+    pub fn excuse_silence(&mut self) {
+        self.last_progress = Instant::now();
     }
 
     /// The model has answered, so whatever was wrong is over.
@@ -126,35 +171,52 @@ impl<D: Dialect> Watcher for Reader<'_, D> {
             // A failure that lasts is reported when the turn ends.
             _ = self.home.map(|home| home.login.keep_in_step());
         }
-        self.heard.hopeless || self.heard.tools_running == 0 && self.heard.last_progress.elapsed() > self.silence
+        let Heard { hopeless, is_concluded, tools_running, last_progress, .. } = self.heard;
+        hopeless || is_concluded || tools_running == 0 && last_progress.elapsed() > self.silence
+    }
+
+    fn more_input(&mut self) -> Option<Vec<u8>> {
+        self.dialect.more_input(&mut self.heard)
+    }
+
+    fn is_ready_to_stop(&mut self) -> bool {
+        self.dialect.is_ready_to_stop(&mut self.heard)
     }
 }
 
-pub fn take_turn<D: Dialect>(program: &str, turn: &Turn, listener: &mut dyn FnMut(Note)) -> io::Result<Reply> {
+/// `dialect` makes one for each start: a second is needed if the CLI has forgotten the conversation.
+pub fn take_turn<D: Dialect>(
+    program: &str,
+    dialect: impl Fn() -> D,
+    turn: &Turn,
+    listener: &mut dyn FnMut(Note),
+) -> io::Result<Reply> {
     if let Some(conversation) = turn.resume
-        && let (reply, false) = run_at_home::<D>(program, turn, Some(conversation), listener)?
+        && let (reply, false) = run_at_home(program, dialect(), turn, Some(conversation), listener)?
     {
         return Ok(reply);
     }
-    Ok(run_at_home::<D>(program, turn, None, listener)?.0)
+    Ok(run_at_home(program, dialect(), turn, None, listener)?.0)
 }
 
 /// Gives a sandboxed CLI a folder of its own, whose name becomes part of the conversation's id.
 fn run_at_home<D: Dialect>(
     program: &str,
+    dialect: D,
     turn: &Turn,
     resume: Option<&Conversation>,
     listener: &mut dyn FnMut(Note),
 ) -> io::Result<(Reply, bool)> {
     let is_sandboxed = turn.launch.sandbox.is_some() && sandbox_on_offer().is_some();
-    let Some(users) = D::LAYOUT.folder(&turn.launch.env).filter(|_| is_sandboxed) else {
-        return run::<D>(program, turn, None, resume, listener);
+    let layout = dialect.layout().filter(|_| is_sandboxed || !D::IS_HEADLESS);
+    let Some((layout, users)) = layout.and_then(|layout| Some((layout, layout.folder(&turn.launch.env)?))) else {
+        return run(program, dialect, turn, None, resume, listener);
     };
     let (name, id) = resume.and_then(|it| it.id.split_once('/')).unzip();
-    let home = Home::open(D::LAYOUT, &users, turn.store, name)?;
+    let home = Home::open(layout, &users, turn.store, name)?;
     let resume =
         resume.zip(id).filter(|_| !home.is_new).map(|(it, id)| Conversation { id: id.to_owned(), ..it.clone() });
-    let mut ran = run::<D>(program, turn, Some(&home), resume.as_ref(), &mut |note| match note {
+    let mut ran = run(program, dialect, turn, Some(&home), resume.as_ref(), &mut |note| match note {
         Note::Conversation(id) => listener(Note::Conversation(&format!("{}/{id}", home.name))),
         other => listener(other),
     });
@@ -179,19 +241,21 @@ fn run_at_home<D: Dialect>(
 /// Also returns whether the CLI had forgotten the conversation.
 fn run<D: Dialect>(
     program: &str,
+    mut dialect: D,
     turn: &Turn,
     home: Option<&Home>,
     resume: Option<&Conversation>,
     listener: &mut dyn FnMut(Note),
 ) -> io::Result<(Reply, bool)> {
-    let (mut launch, mut dialect) = (turn.launch.clone(), D::default());
-    launch.argv =
-        [program.to_owned()].into_iter().chain(D::arguments(turn, resume.map(|it| &*it.id))).map(Into::into).collect();
-    if let Some((home, sandbox)) = home.zip(launch.sandbox.as_mut()) {
-        sandbox.own.extend([home.path.clone(), home.login.folder.clone()]);
-        launch.env.insert(D::LAYOUT.variable.into(), home.path.clone().into());
+    let (mut launch, message) = (turn.launch.clone(), resume.map_or(turn.prompt, |_| turn.follow_up));
+    // A CLI would take a message that starts so for a command to itself.
+    let heading = if message.trim_start().starts_with(['/', '!', '$']) { "Your task:\n\n" } else { "" };
+    let message = &format!("{heading}{message}");
+    if let Some((home, layout)) = home.zip(dialect.layout()) {
+        launch.sandbox.iter_mut().for_each(|it| it.own.extend([home.path.clone(), home.login.folder.clone()]));
+        launch.env.insert(layout.variable.into(), home.path.clone().into());
     }
-    dialect.prepare(turn, home, &mut launch)?;
+    dialect.prepare(&Start { turn, home, resume: resume.map(|it| &*it.id), message }, &mut launch)?;
     let mut reader = Reader {
         dialect,
         heard: Heard::new(listener, resume.map(|it| it.reported).unwrap_or_default()),
@@ -201,7 +265,7 @@ fn run<D: Dialect>(
         silence: turn.silence,
         last_look: Instant::now(),
     };
-    let exit = match launch.run(resume.map_or(turn.prompt, |_| turn.follow_up).as_bytes(), &mut reader) {
+    let exit = match launch.run(if D::IS_HEADLESS { message.as_bytes() } else { b"" }, &mut reader) {
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) => {
             return Ok((
                 End::Misconfigured(format!("`{program}` cannot be started: {error}. Run `espalier doctor`.")).into(),
@@ -216,7 +280,8 @@ fn run<D: Dialect>(
     let errors = errors.text();
     heard.say(&errors);
     let outage = |reason, message: String| End::Unavailable(Outage { reason, message, resets_at: None });
-    let has_failed = matches!((&heard.end, exit.ending), (None | Some(End::Failed(_)), Ending::Exited(_)));
+    let is_over = heard.is_concluded || matches!(exit.ending, Ending::Exited(_));
+    let has_failed = is_over && matches!(heard.end, None | Some(End::Failed(_)));
     let forgot = heard.forgot || resume.is_some() && has_failed && !heard.has_answered && heard.trouble.is_none();
     let end = match (exit.ending, heard.end, heard.trouble) {
         (_, Some(End::Finished(answer)), _) => End::Finished(answer),
@@ -227,8 +292,7 @@ fn run<D: Dialect>(
             headline(&how, 400).trim_end_matches('.'),
             turn.model.unwrap_or("its default model")
         )),
-        (Ending::Exited(_) | Ending::Signalled(_), Some(end), _)
-        | (Ending::Stopped, Some(end @ End::OverBudget), _) => end,
+        (how, Some(end), _) if is_over || matches!(how, Ending::Signalled(_)) => end,
         (_, _, Some(trouble)) => End::Unavailable(trouble),
         (Ending::TimedOut, ..) if heard.has_answered => End::TimedOut,
         (Ending::TimedOut | Ending::Stopped, ..) => {
@@ -271,7 +335,7 @@ pub fn refusal(program: &str, status: Option<u64>, said: &str, sign_in: &str) ->
 
 /// Plays `events` to a dialect, and returns what was heard of them and the transcript.
 #[cfg(test)]
-pub fn replay<D: Dialect>(before: Usage, events: &[Value]) -> (Option<End>, Usage, String) {
+pub fn replay<D: Dialect + Default>(before: Usage, events: &[Value]) -> (Option<End>, Usage, String) {
     let mut transcript = Vec::new();
     let mut listener = |note: Note| {
         if let Note::Output(bytes) = note {

@@ -47,6 +47,10 @@ pub enum Kind {
     Spending {
         usage: Usage,
     },
+    /// An agent in tmux waits for a person, who can `espalier attach`. With no `why`, it has gone on.
+    Waiting {
+        why: Option<String>,
+    },
     Evidence {
         evidence: Box<Evidence>,
     },

@@ -64,6 +64,7 @@ words! {
         Stalled = "stalled",
         SignedOut = "signed_out",
         AgentMisconfigured = "agent_misconfigured",
+        NeedsPerson = "needs_person",
         Io = "io",
         Checkout = "checkout",
         Interrupted = "interrupted",

@@ -294,6 +294,10 @@ fn next_step(plan: &str, task: &Task, progress: &Progress, failure: Option<&Fail
             about("retry", "")
         }
         (State::Verified, _) => format!("espalier land {}", shell_word(plan)),
+        (State::Running | State::Draining, Some(failure)) if failure.reason == Reason::NeedsPerson => {
+            about("attach", "")
+        }
+        (State::Blocked, Some(failure)) if failure.reason == Reason::NeedsPerson => about("retry", ""),
         (State::Running | State::Draining, _) => about("log", ""),
         (State::Cancelled, _) => about("retry", ""),
         (State::Quarantined, Some(failure)) if !failure.allow.is_empty() => {

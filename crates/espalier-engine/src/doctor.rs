@@ -43,16 +43,17 @@ pub fn doctor(folder: &Path) -> Vec<Finding> {
         let diagnosis = cli(&name, &*agent, &env);
         (name, diagnosis)
     }));
+    findings.push(("tmux".to_owned(), tmux(&env)));
     findings.into_iter().map(|(name, (health, message))| Finding { name, health, message }).collect()
 }
 
-fn version(program: &str, launch: Command) -> Result<String, String> {
+fn version(program: &str, flag: &str, launch: Command) -> Result<String, String> {
     let mut printed = Vec::new();
-    let ask = Command { argv: vec![program.into(), "--version".into()], ..launch };
+    let ask = Command { argv: vec![program.into(), flag.into()], ..launch };
     let exit = ask.run(b"", &mut |stream, bytes: &[u8]| printed.extend(bytes.iter().filter(|_| stream == Stream::Out)));
     match exit.map_err(|error| format!("cannot be started: {error}"))?.ending {
         Ending::Exited(0) => Ok(headline(&String::from_utf8_lossy(&printed), 80)),
-        ending => Err(format!("--version {ending}")),
+        ending => Err(format!("{flag} {ending}")),
     }
 }
 
@@ -62,7 +63,7 @@ fn launch() -> Command {
 
 fn git() -> Diagnosis {
     const OLDEST: [u32; 2] = [2, 36];
-    match version("git", launch()) {
+    match version("git", "--version", launch()) {
         Ok(said) if said.split([' ', '.']).filter_map(|part| part.parse::<u32>().ok()).ge(OLDEST) => (Health::Ok, said),
         Ok(said) => (
             Health::Warning,
@@ -72,6 +73,20 @@ fn git() -> Diagnosis {
             ),
         ),
         Err(why) => (Health::Problem, format!("git {why}; install it, and put it on PATH")),
+    }
+}
+
+/// Few plans need it, so its absence is no warning.
+fn tmux(operator: &Env) -> Diagnosis {
+    const OLDEST: [u32; 2] = [3, 2];
+    if which::which_in("tmux", operator.get(std::ffi::OsStr::new("PATH")), "/").is_err() {
+        return (Health::Ok, "`tmux` is not on PATH; only agents with `tmux` need it".to_owned());
+    }
+    let is_recent = |said: &str| said.split(|c: char| !c.is_ascii_digit()).flat_map(str::parse::<u32>).ge(OLDEST);
+    match version("tmux", "-V", launch()) {
+        Ok(said) if is_recent(&said) => (Health::Ok, said),
+        Ok(said) => (Health::Warning, format!("{said} is too old for agents with `tmux`; install 3.2 or later")),
+        Err(why) => (Health::Warning, format!("tmux {why}; install it again")),
     }
 }
 
@@ -139,7 +154,7 @@ fn cli(name: &str, agent: &dyn espalier_agents::Agent, operator: &Env) -> Diagno
     }
     let launch =
         Command { env: base_env(operator).into_iter().chain(agent.footprint(operator).env).collect(), ..launch() };
-    match (version(name, launch.clone()), agent.login(launch)) {
+    match (version(name, "--version", launch.clone()), agent.login(launch)) {
         (Err(why), _) => (Health::Problem, format!("{name} {why}; install it again")),
         (Ok(version), Login::SignedIn) => (Health::Ok, format!("{version}, signed in")),
         (Ok(_), Login::SignedOut(fix)) => (Health::Problem, fix),

@@ -34,6 +34,7 @@ mod report;
 mod shop;
 mod source;
 mod survey;
+mod terminals;
 mod transcript;
 mod trees;
 mod verify;
@@ -61,6 +62,7 @@ pub use project::Project;
 pub use proof::{end_of_turn, proof_tools};
 pub use report::{Details, PlanReport, Report, events, show, status};
 pub use source::{Forge, Service, Source, Tool, Trouble};
+pub use terminals::attach;
 pub use transcript::{logs, transcript};
 pub use verify::{Verification, verify};
 

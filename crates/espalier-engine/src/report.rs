@@ -16,6 +16,7 @@ use crate::ledger::{Ledger, PlanRecord};
 use crate::plans::no_such_task;
 use crate::project::short;
 use crate::survey::{Standing, survey};
+use crate::terminals::Terminals;
 use crate::{Error, PlanFile, Project, Result};
 
 #[derive(Debug, Default)]
@@ -64,6 +65,7 @@ impl PlanReport {
         let mut tasks: Vec<Entry> = Vec::with_capacity(standings.len());
         // For each task that is not done: the entry of whatever holds it up, which may be itself.
         let mut obstacles: HashMap<&str, usize> = HashMap::new();
+        let terminals = Terminals::read(project);
         for Standing { task, progress, .. } in standings {
             usage += progress.usage;
             let mut progress = progress.clone();
@@ -74,6 +76,10 @@ impl PlanReport {
             if was_running && !running {
                 let message = "Its run was cut off. The next run keeps the work so far, and continues from it.";
                 progress.failure = Some(Failure::new(Cause::System, Reason::Interrupted, message));
+            }
+            if let Some(why) = terminals.why_waiting(task, &progress).filter(|_| was_running && running) {
+                let message = format!("Waits for a person: {why}");
+                progress.failure = Some(Failure::new(Cause::Operator, Reason::NeedsPerson, message));
             }
             if file.gone.contains(&task.id) && !progress.state.is_done() && !(was_running && running) {
                 progress.state = State::Skipped;

@@ -1,8 +1,12 @@
 //! The few facts and calls that differ between Linux and other Unix systems.
 
+use std::fs::File;
 use std::io;
+use std::os::fd::FromRawFd;
 use std::path::PathBuf;
+use std::ptr::null_mut;
 
+use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{Pid, Resource, getrlimit, setrlimit};
 
 /// The kind of machine this is, for a receipt. It names no host or user.
@@ -32,6 +36,21 @@ pub fn ignores_hangup() -> bool {
         let mut current: libc::sigaction = std::mem::zeroed();
         libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut current) == 0 && current.sa_sigaction == libc::SIG_IGN
     }
+}
+
+/// A new pseudo-terminal: the end that plays the person, and the end for a program.
+#[expect(unsafe_code, reason = "the standard library opens no terminal")]
+pub fn open_terminal() -> io::Result<(File, File)> {
+    let (mut outer, mut inner) = (0, 0);
+    // SAFETY: the name, settings and size may be null, and on success both descriptors are new and ours.
+    let ends = unsafe {
+        if libc::openpty(&mut outer, &mut inner, null_mut(), null_mut(), null_mut()) != 0 {
+            return Err(io::Error::last_os_error());
+        }
+        (File::from_raw_fd(outer), File::from_raw_fd(inner))
+    };
+    [&ends.0, &ends.1].iter().try_for_each(|end| fcntl_setfd(end, FdFlags::CLOEXEC))?;
+    Ok(ends)
 }
 
 #[cfg(target_os = "linux")]

@@ -1,9 +1,10 @@
 //! The conductor's side of a running command: its input, its output and its time limit.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, PipeReader, Read, Write};
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -21,6 +22,9 @@ use crate::{Sandbox, keeper, platform};
 
 /// How often a quiet command is checked against its limits.
 const HEARTBEAT: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+
+/// How long a watcher may take to get a command ready to be stopped.
+const WIND_DOWN: Duration = Duration::from_secs(2);
 
 /// Keepers wait here between commands, because starting one costs more than most commands.
 static IDLE_KEEPERS: Mutex<Vec<Keeper>> = Mutex::new(Vec::new());
@@ -63,6 +67,16 @@ pub trait Watcher {
     /// Asked after all output, and now and then in between.
     fn has_seen_enough(&mut self) -> bool {
         false
+    }
+
+    /// More for standard input, asked whenever all so far is written. It may be empty; `None` closes the input.
+    fn more_input(&mut self) -> Option<Vec<u8>> {
+        None
+    }
+
+    /// Asked once the command is to be cut short. False puts that off, by two seconds at most.
+    fn is_ready_to_stop(&mut self) -> bool {
+        true
     }
 }
 
@@ -119,7 +133,7 @@ impl Command {
     }
 
     /// Runs the command to its end. When this returns, no process that it started is alive.
-    pub fn run(&self, mut input: &[u8], watcher: &mut dyn Watcher) -> io::Result<Exit> {
+    pub fn run(&self, input: &[u8], watcher: &mut dyn Watcher) -> io::Result<Exit> {
         let started = Instant::now();
         if self.cancel.is_cancelled() {
             return Ok(Exit { ending: Ending::Cancelled, duration: Duration::ZERO, sandbox: None });
@@ -127,20 +141,17 @@ impl Command {
         let ((stdin, feed), (out, stdout), (err, stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
         let keeper = self.hand_over([stdin.into(), stdout.into(), stderr.into()])?;
         [feed.as_fd(), out.as_fd(), err.as_fd()].iter().try_for_each(|pipe| ioctl_fionbio(pipe, true))?;
-        let mut feed = Some(feed);
+        let mut feed = Some(Feed { pipe: feed, bytes: input.into(), written: 0 });
         let mut outputs = vec![(Stream::Out, out), (Stream::Err, err)];
         let mut buffer = vec![0; 64 << 10];
-        let mut cut_short = None;
+        let (mut cut_short, mut stop_by) = (None, None);
         loop {
-            match feed.as_mut().map(|pipe| pipe.write(input)) {
-                Some(Ok(written)) if written < input.len() => input = &input[written..],
-                Some(Err(error)) if is_transient(&error) => {}
-                // All is written, or the command does not want the rest.
-                _ => feed = None,
-            }
+            feed = feed.and_then(|feed| feed.advance(watcher));
             let mut sources = vec![PollFd::new(&keeper.socket, PollFlags::IN)];
             sources.extend(outputs.iter().map(|(_, pipe)| PollFd::new(pipe, PollFlags::IN)));
-            sources.extend(feed.iter().map(|pipe| PollFd::new(pipe, PollFlags::OUT)));
+            sources.extend(
+                feed.iter().filter(|feed| !feed.is_drained()).map(|feed| PollFd::new(&feed.pipe, PollFlags::OUT)),
+            );
             _ = poll(&mut sources, Some(&HEARTBEAT));
             if !sources[0].revents().is_empty() {
                 break;
@@ -148,9 +159,10 @@ impl Command {
             outputs.retain(|(stream, pipe)| forward(*stream, pipe, &mut buffer, watcher) != Flow::Closed);
             if cut_short.is_none() {
                 cut_short = self.reason_to_stop(started, watcher);
-                if cut_short.is_some() {
-                    wire::send(&keeper.socket, &Request::Stop, &[])?;
-                }
+                stop_by = cut_short.map(|_| Instant::now() + WIND_DOWN);
+            }
+            if stop_by.take_if(|deadline| watcher.is_ready_to_stop() || Instant::now() >= *deadline).is_some() {
+                wire::send(&keeper.socket, &Request::Stop, &[])?;
             }
         }
         let reply = wire::receive(&keeper.socket);
@@ -191,6 +203,33 @@ impl Command {
             Some(Ending::TimedOut)
         } else {
             watcher.has_seen_enough().then_some(Ending::Stopped)
+        }
+    }
+}
+
+/// A command's standard input, while it is open.
+struct Feed<'a> {
+    pipe: PipeWriter,
+    bytes: Cow<'a, [u8]>,
+    written: usize,
+}
+
+impl Feed<'_> {
+    fn is_drained(&self) -> bool {
+        self.written == self.bytes.len()
+    }
+
+    /// Writes what the pipe will take. `None` once there is no more, or the command does not want it.
+    fn advance(mut self, watcher: &mut dyn Watcher) -> Option<Self> {
+        loop {
+            if self.is_drained() {
+                (self.bytes, self.written) = (watcher.more_input()?.into(), 0);
+            }
+            match self.pipe.write(&self.bytes[self.written..]) {
+                Ok(0) => return Some(self),
+                Ok(written) => self.written += written,
+                Err(error) => return is_transient(&error).then_some(self),
+            }
         }
     }
 }

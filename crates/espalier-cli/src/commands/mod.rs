@@ -1,5 +1,6 @@
 //! One file a command.
 
+mod attach;
 mod check;
 mod clean;
 mod completions;
@@ -61,6 +62,9 @@ pub enum Command {
     /// Serve the web console: the plan as a live graph, transcripts, receipts and past runs
     #[command(after_help = examples(&["console --port 7000", "run plan.yaml --console"]))]
     Console(console::Args),
+    /// Watch an agent that runs in tmux, or step in
+    #[command(after_help = examples(&["attach export"]))]
+    Attach(TaskArgs),
     /// Print the event stream as JSON Lines
     Events(events::Args),
     /// Land verified tasks on the current branch
@@ -126,6 +130,7 @@ impl Command {
             Self::Show(args) => show::run(session, args),
             Self::Log(args) => log::run(session, args),
             Self::Console(args) => console::run(session, args),
+            Self::Attach(args) => attach::run(session, args),
             Self::Events(args) => events::run(session, args),
             Self::Land(args) => land::run(session, args),
             Self::Retry(args) => orders::retry(session, args),

@@ -53,6 +53,9 @@ impl Board {
                 (task.rung, task.doing) = (rung.to_string(), String::new());
             }
             Kind::Activity { text } => self.task(id, event.time).doing.clone_from(text),
+            Kind::Waiting { why } => {
+                self.task(id, event.time).doing = why.iter().map(|why| format!("waits for a person: {why}")).collect();
+            }
             Kind::Spending { usage } => self.task(id, event.time).usage = *usage,
             Kind::Attempt { attempt } => {
                 self.usage += attempt.usage;

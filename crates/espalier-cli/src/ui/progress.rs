@@ -8,7 +8,7 @@ use console::Style;
 use espalier_core::event::{Event, Kind};
 use espalier_core::outcome::Cause;
 use espalier_core::progress::{Entry, State};
-use espalier_core::text::{count, duration, headline};
+use espalier_core::text::{count, duration, headline, shell_word};
 use espalier_engine::{Report, Result, Run};
 use indicatif::{ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
 use jiff::Timestamp;
@@ -73,6 +73,10 @@ impl Display {
             Kind::Paused { vendor, until, message, .. } => {
                 let time = until.to_zoned_datetime(TimeZone::system()).strftime("%H:%M:%S").to_string();
                 self.line("paused", &plain.yellow(), &format!("{vendor} until {time}. {message}"));
+            }
+            Kind::Waiting { why: Some(why) } => {
+                let text = format!("{task}, for a person: {why}\nnext: espalier attach {}", shell_word(task));
+                self.line("waiting", &plain.yellow(), &text);
             }
             Kind::Notice { message } => self.line("note", &plain, message),
             Kind::Warning { message } => self.line("warning", &plain.yellow(), message),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use console::style;
+use espalier_core::outcome::Reason;
 use espalier_core::progress::{Entry, State};
 use espalier_core::text::{count, printable, some_of};
 use espalier_core::usage::Usage;
@@ -76,8 +77,13 @@ fn plan(plan: &PlanReport) -> String {
     text
 }
 
+fn needs_person(entry: &Entry) -> bool {
+    entry.reason == Some(Reason::NeedsPerson)
+}
+
 fn urgency(entry: &Entry) -> u8 {
     match entry.state {
+        State::Running if needs_person(entry) => 0,
         State::Quarantined | State::Blocked => 0,
         State::Cancelled => 1,
         State::Verified => 2,
@@ -104,10 +110,11 @@ fn item(entries: &[&Entry]) -> String {
             .map(|spent| format!(", after {}", count(spent as usize, "attempt")));
         _ = write!(text, " {}", style(format!("({blame}{})", attempts.unwrap_or_default())).dim());
     }
-    if let Some(message) = first.message.as_ref().filter(|_| !matches!(first.state, State::Skipped | State::Running)) {
+    let is_busy = first.state == State::Running && !needs_person(first);
+    if let Some(message) = first.message.as_ref().filter(|_| first.state != State::Skipped && !is_busy) {
         _ = write!(text, "\n{:INDENT$}{}", "", hanging(&abridged(message), INDENT));
     }
-    if let Some(next) = first.next.as_ref().filter(|_| first.state != State::Waiting && first.state != State::Running) {
+    if let Some(next) = first.next.as_ref().filter(|_| first.state != State::Waiting && !is_busy) {
         _ = write!(text, "\n{:INDENT$}{} {}", "", style("next:").cyan().bold(), printable(next));
     }
     text + "\n"

@@ -1,5 +1,6 @@
 //! The real binary, driven as a user would drive it. One test program keeps linking quick.
 
+mod agents;
 mod conductor;
 mod console;
 mod contention;

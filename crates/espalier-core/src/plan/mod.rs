@@ -1,5 +1,6 @@
 //! Plans and `espalier.yaml`, read strictly: every fault is reported in one pass.
 
+mod agents;
 mod draft;
 mod fault;
 mod front;
@@ -15,6 +16,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use self::agents::read_agent;
+pub use self::agents::{AgentKind, AgentSpec, BUILT_IN_AGENTS};
 use self::draft::Draft;
 pub use self::fault::Fault;
 use self::fault::{Faults, Place};
@@ -29,9 +32,6 @@ use crate::workflow::{Binding, Workflow};
 
 pub const LARGEST_FILE: u64 = 64 << 20;
 pub const MOST_TASKS: usize = 100_000;
-
-/// Each built-in agent and its vendor, in the order in which a default is looked for.
-pub const BUILT_IN_AGENTS: [(&str, &str); 2] = [("claude", "anthropic"), ("codex", "openai")];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -63,13 +63,6 @@ impl Plan {
         let workflow = self.workflow.clone().map(|it| Workflow { task: it.task.without_secrets(), ..it });
         Self { tasks: tasks.collect(), workflow, ..self.clone() }
     }
-}
-
-/// An agent that the user defines.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct AgentSpec {
-    pub vendor: String,
-    pub command: String,
 }
 
 pub struct File {
@@ -227,22 +220,6 @@ fn read_top_level(reader: &mut Reader, layer: &Keys, plan: &mut Plan) {
             }
             _ => {}
         }
-    }
-}
-
-/// A faulty agent is still returned, so that the tasks that use it are not reported as well.
-fn read_agent(reader: &mut Reader, name: &str, node: &Node) -> AgentSpec {
-    let keys = reader.keys(node, &format!("agent `{name}`"), &["vendor", "command"]);
-    let mut value = |key: &str| {
-        let node = reader.required(keys.as_ref()?, key, node, "`{vendor: acme, command: ./my-agent}`")?;
-        reader.command(node, key)
-    };
-    let vendor = value("vendor").unwrap_or_else(|| name.to_owned()).trim().to_lowercase();
-    // `vendor: claude` means Anthropic, and must not pass for another vendor.
-    let maker = BUILT_IN_AGENTS.iter().find(|(built_in, _)| *built_in == vendor);
-    AgentSpec {
-        vendor: maker.map_or(vendor, |(_, maker)| maker.to_string()),
-        command: value("command").unwrap_or_default(),
     }
 }
 

@@ -174,7 +174,12 @@ impl Shape {
             Self::Words(words) => json!({"enum": words}),
             Self::Task => task,
             Self::Tasks => map_of(task),
-            Self::Agents => map_of(object(json!({"vendor": text, "command": text}), &["vendor", "command"])),
+            Self::Agents => {
+                let kind = |key: &str, required: &[&str]| object(json!({"vendor": text, key: text}), required);
+                let kinds =
+                    [kind("command", &["vendor", "command"]), kind("acp", &["vendor", "acp"]), kind("tmux", &["tmux"])];
+                map_of(json!({"oneOf": kinds}))
+            }
         }
     }
 }

@@ -236,6 +236,11 @@ pub fn not_the_work(choice: &AgentChoice, end: End) -> Stop {
             format!("{choice} stopped at the end of its budget. Raise `budget`, or retry the task; the work is kept."),
         )
         .into(),
+        End::Unattended(why) => {
+            let message =
+                format!("The agent {choice} waited for a person until its `timeout`: {why}\nThe work is kept.");
+            Failure::new(Cause::Operator, Reason::NeedsPerson, message).into()
+        }
         _ => Stop::Interrupted,
     }
 }

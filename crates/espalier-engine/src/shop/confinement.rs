@@ -43,7 +43,7 @@ const CACHES: [(&str, &str, &str, &[&str]); 17] = [
 ];
 
 /// Settings and programs in the home folder that would run outside the sandbox later.
-const TOOLS: [&str; 14] = [
+const TOOLS: [&str; 13] = [
     ".gitconfig",
     ".config/git",
     ".ssh",
@@ -57,7 +57,6 @@ const TOOLS: [&str; 14] = [
     ".bashrc",
     ".bash_profile",
     ".zshrc",
-    ".gemini",
 ];
 
 /// Where the tools of forges keep their tokens, within the folder of settings.

@@ -14,6 +14,7 @@ use espalier_process::{Cancel, Command, sandbox_on_offer};
 
 use super::{Bench, Group, Site, Stop};
 use crate::lock;
+use crate::terminals::Notice;
 
 /// What an agent is asked.
 #[derive(Clone, Copy)]
@@ -83,10 +84,22 @@ impl<'a> Bench<'a> {
         };
         self.log.heading(&format!("{} by {choice}{}", group.name(), if resume.is_some() { ", resumed" } else { "" }));
         let (started, mut last_shown) = (Instant::now(), None::<Instant>);
+        let mut notice = Notice::new(self.shop.project, task);
         let reply = agent.take_turn(turn, &mut |note| match note {
             Note::Output(bytes) => self.log.write(bytes),
             Note::Conversation(id) => conversing(id),
             Note::Usage(usage) => (self.listener)(Kind::Spending { usage: [self.usage, usage].into_iter().sum() }),
+            Note::Terminal(terminal) => {
+                if let Err(error) = notice.post(terminal) {
+                    (self.listener)(Kind::Warning { message: format!("Nobody can attach to `{}`: {error}.", task.id) });
+                }
+            }
+            Note::Waiting(why) => {
+                let why = why.map(|why| headline(&self.log.redactor().text(why), 160));
+                // The event says so too.
+                _ = notice.wait(why.clone());
+                (self.listener)(Kind::Waiting { why });
+            }
             // An agent that acts faster than anyone can read must not flood the listener.
             Note::Activity(_) if last_shown.is_some_and(|shown| shown.elapsed() < Duration::from_millis(50)) => {}
             Note::Activity(text) => {
@@ -94,6 +107,7 @@ impl<'a> Bench<'a> {
                 (self.listener)(Kind::Activity { text: headline(&self.log.redactor().text(text), 160) });
             }
         });
+        drop(notice);
         let (mut reply, output) = (reply.doing(|| format!("run the agent {choice}"))?, self.log.end_section());
         self.usage += reply.usage;
         (self.listener)(Kind::Spending { usage: self.usage });
@@ -116,6 +130,7 @@ impl<'a> Bench<'a> {
                 End::Failed(format!("{}.\n{}", redact(how.trim_end_matches('.')), ending(&output, 2000)))
             }
             End::Misconfigured(why) => End::Misconfigured(redact(&why)),
+            End::Unattended(why) => End::Unattended(headline(&redact(&why), 160)),
             other => other,
         };
         Ok(reply)
