@@ -116,7 +116,9 @@ impl Agent for Gemini {
         if login_kind(&all).is_some_and(|kind| kind == "vertex-ai") {
             env.extend(pass_through(&all, &["GOOGLE_APPLICATION_CREDENTIALS"]));
         }
-        LAYOUT.footprint(operator, env)
+        let mut footprint = LAYOUT.footprint(operator, env);
+        footprint.keys.extend(LAYOUT.folder(operator).map(|folder| folder.join(SAVED_KEY)));
+        footprint
     }
 
     /// It has no command that tells, so its files must.

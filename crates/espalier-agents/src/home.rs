@@ -46,7 +46,8 @@ impl Layout {
     /// What the CLI needs, if `env` is what it takes from the operator's environment.
     pub fn footprint(&self, operator: &Env, env: Env) -> Footprint {
         let folder = self.folder(operator);
-        Footprint { env, login: folder.as_ref().map(|it| it.join(self.login)), state: folder.into_iter().collect() }
+        let (login, keys) = folder.as_ref().map(|it| (it.join(self.login), it.join(".env"))).unzip();
+        Footprint { env, login, keys: keys.into_iter().collect(), state: folder.into_iter().collect() }
     }
 }
 

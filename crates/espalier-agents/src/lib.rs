@@ -78,6 +78,8 @@ pub struct Footprint {
     pub state: Vec<PathBuf>,
     /// The file among them that holds its login, which other work may not read.
     pub login: Option<PathBuf>,
+    /// Any others that may hold a key, and are hidden likewise.
+    pub keys: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -36,6 +36,10 @@ pub trait Dialect {
     fn is_ready_to_stop(&mut self, _heard: &mut Heard) -> bool {
         true
     }
+    /// What the transcript gets of its standard error, given how it said that the turn ended.
+    fn remarks(&self, errors: String, _end: Option<&End>) -> String {
+        errors
+    }
 }
 
 /// One start of a CLI.
@@ -277,7 +281,7 @@ fn run<D: Dialect>(
     reader.output(Stream::Out, b"\n");
     let Reader { mut dialect, mut heard, errors, .. } = reader;
     dialect.look(&mut heard);
-    let errors = errors.text();
+    let errors = dialect.remarks(errors.text(), heard.end.as_ref());
     heard.say(&errors);
     let outage = |reason, message: String| End::Unavailable(Outage { reason, message, resets_at: None });
     let is_over = heard.is_concluded || matches!(exit.ending, Ending::Exited(_));

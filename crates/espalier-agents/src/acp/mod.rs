@@ -172,6 +172,12 @@ impl Dialect for Session<'_> {
         }
         self.stage != Stage::Cancelling
     }
+
+    /// The protocol leaves standard error to the agent's log, which matters only when something went wrong.
+    fn remarks(&self, errors: String, end: Option<&End>) -> String {
+        let is_telling = |line: &&str| !line.starts_with("    at ") && !matches!(end, Some(End::Finished(_)));
+        errors.split_inclusive('\n').filter(is_telling).collect()
+    }
 }
 
 impl Session<'_> {

@@ -19,7 +19,7 @@ use crate::record::{Record, newest_first};
 use crate::stream::{Dialect, Heard, Start, refusal};
 use crate::{End, Env, open_plain, scratch, variable};
 
-/// After its `Stop` hook, another hook may send it back to work, and its record has yet to be written.
+/// After its `Stop` hook, another hook may send it back to work. Its record is given this long to tell.
 const LONGEST_STOP: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
@@ -34,6 +34,10 @@ pub struct Interactive {
     used: Usage,
     answer: String,
     stopping: Option<(Instant, End)>,
+    /// Its record ends with something other than a last answer.
+    is_midway: bool,
+    /// It has stopped only until subagents in the background report to it.
+    is_delegating: bool,
 }
 
 fn settings() -> Value {
@@ -92,8 +96,13 @@ impl Cli for Interactive {
         }
         self.records = records;
         heard.usage = Usage { unpriced_tokens: self.used.tokens(), ..self.used };
-        if let Some((_, end)) = self.stopping.take_if(|(since, _)| since.elapsed() > LONGEST_STOP) {
+        if let Some((_, end)) = self.stopping.take_if(|(since, _)| since.elapsed() > LONGEST_STOP)
+            && !(self.is_midway || self.is_delegating)
+        {
             *state = State::Resting(end);
+        }
+        if self.is_delegating {
+            heard.excuse_silence();
         }
     }
 
@@ -133,6 +142,7 @@ impl Interactive {
                 State::Waiting("it was interrupted".to_owned())
             }
             (Some(kind @ ("assistant" | "user")), _) => {
+                (self.is_midway, self.is_delegating) = (message["stop_reason"] != "end_turn", false);
                 if kind == "assistant" {
                     self.answer = text.to_owned();
                 } else if !text.is_empty() {
@@ -143,6 +153,10 @@ impl Interactive {
                 self.events.event(entry, heard);
                 State::Working
             }
+            (Some("system"), Some("turn_duration")) if has_work_pending(entry) => {
+                self.is_delegating = true;
+                State::Working
+            }
             (Some("system"), Some("turn_duration")) if !matches!(state, State::Resting(_)) => {
                 self.stopping = None;
                 State::Resting(End::Finished(std::mem::take(&mut self.answer)))
@@ -150,6 +164,11 @@ impl Interactive {
             _ => return,
         };
     }
+}
+
+/// As in `"pendingBackgroundAgentCount": 1`.
+fn has_work_pending(entry: &Value) -> bool {
+    entry.as_object().into_iter().flatten().any(|(key, count)| key.starts_with("pending") && count.as_u64() > Some(0))
 }
 
 fn failure(entry: &Value, said: &str) -> End {

@@ -122,8 +122,6 @@ struct Opened {
     terminal: Terminal,
     /// A person who has stepped in holds a lock on this.
     visitors: File,
-    /// While this is there, the last screen goes into the transcript.
-    show_screen: Option<tempfile::TempPath>,
 }
 
 /// `message` without the characters that terminal programs drop or act on. `file` has it as it was.
@@ -166,7 +164,7 @@ impl Dialect for Pane<'_> {
 
     fn prepare(&mut self, start: &Start, launch: &mut Command) -> io::Result<()> {
         let folder = tempfile::Builder::new().prefix("tmux-").tempdir_in(scratch(start.turn))?.keep();
-        let [prompt, signal, show_screen] = ["prompt.md", "signal", "show-screen"].map(|name| folder.join(name));
+        let [prompt, signal] = ["prompt.md", "signal"].map(|name| folder.join(name));
         launch.env.insert("ESPALIER_PROMPT_FILE".into(), prompt.clone().into());
         launch.env.insert("ESPALIER_SIGNAL".into(), signal.clone().into());
         launch.env.extend(start.turn.model.map(|model| ("ESPALIER_MODEL".into(), model.into())));
@@ -187,14 +185,11 @@ impl Dialect for Pane<'_> {
         fs::write(folder.join("tmux.conf"), include_str!("tmux.conf"))?;
         fs::write(&signal, include_str!("signal.sh"))?;
         fs::set_permissions(&signal, fs::Permissions::from_mode(0o700))?;
-        File::create(&show_screen)?;
 
         let workspace = std::mem::replace(&mut launch.dir, folder.clone()).to_string_lossy().replace('#', "##");
         launch.argv = ["/bin/sh", "-c", include_str!("serve.sh"), "tmux", &workspace].map(Into::into).into();
         let terminal = Terminal::new(folder, launch.sandbox.as_ref());
-        let (visitors, show_screen) =
-            (File::create(terminal.visitors())?, tempfile::TempPath::try_from_path(show_screen).ok());
-        self.opened = Some(Opened { terminal, visitors, show_screen });
+        self.opened = Some(Opened { visitors: File::create(terminal.visitors())?, terminal });
         Ok(())
     }
 
@@ -258,6 +253,12 @@ impl Dialect for Pane<'_> {
         self.shown.iter().for_each(|why| heard.conclude(End::Unattended(why.clone())));
         true
     }
+
+    /// A CLI's record says more than its last screen, unless the turn ended for no reason that it gives.
+    fn remarks(&self, screen: String, end: Option<&End>) -> String {
+        let is_explained = !matches!(end, None | Some(End::Failed(_) | End::Unattended(_)));
+        if self.cli.is_some() && is_explained { String::new() } else { screen }
+    }
 }
 
 impl Opened {
@@ -270,11 +271,8 @@ impl Pane<'_> {
     /// Concludes the turn, if the CLI has ended it.
     fn rest(&mut self, heard: &mut Heard) {
         let State::Resting(end) = std::mem::replace(&mut self.state, State::Working) else { return };
-        match (&end, self.cli.is_some(), &mut self.opened) {
-            // Its record says more than its screen.
-            (End::Finished(_) | End::Unavailable(_), true, Some(opened)) => opened.show_screen = None,
-            (End::Finished(answer), ..) => heard.say(answer),
-            _ => {}
+        if let (End::Finished(answer), None) = (&end, &self.cli) {
+            heard.say(answer);
         }
         heard.conclude(end);
     }

@@ -9,7 +9,8 @@ tmux() {
 
 # shellcheck disable=SC2317 # The trap calls it.
 finish() {
-    [ -f show-screen ] && tmux capture-pane -p -J -S -200 -t agent:0 | sed 's/ *$//; /^$/d' >&2
+    # The last screen goes to standard error, for the transcript.
+    tmux capture-pane -p -J -S -200 -t agent:0 2>/dev/null | sed 's/ *$//; /^$/d' >&2
     tmux kill-server 2>/dev/null
 }
 

@@ -135,12 +135,14 @@ impl Confinement {
     pub fn sandbox(&self, own: [PathBuf; 2], more: &[PathBuf], vendor: Option<&str>) -> Sandbox {
         let mut sandbox = Sandbox { own: own.into(), ..self.common.clone() };
         sandbox.writable.extend(more.iter().map(|path| existing(path, true)));
-        for (owner, Footprint { state, login, .. }) in &self.footprints {
+        for (owner, Footprint { state, login, keys, .. }) in &self.footprints {
             let is_own = vendor == Some(*owner);
             // A command agent that wraps its vendor's CLI needs that CLI's state, and the plan can grant it.
             let is_granted = |path: &PathBuf| is_own && more.iter().any(|granted| real(granted).starts_with(path));
             sandbox.protected.extend(state.iter().map(|path| real(path)).filter(|path| !is_granted(path)));
-            sandbox.hidden.extend(login.iter().filter(|_| !is_own).filter_map(|path| path.canonicalize().ok()));
+            sandbox
+                .hidden
+                .extend(login.iter().chain(keys).filter(|_| !is_own).filter_map(|path| path.canonicalize().ok()));
         }
         sandbox
     }

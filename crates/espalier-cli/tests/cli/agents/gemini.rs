@@ -97,3 +97,12 @@ fn it_is_the_default_where_it_is_the_only_one_and_must_be_signed_in() {
     w.env.insert("GEMINI_API_KEY".to_owned(), MADE_UP_KEY.into());
     w.espalier(&["doctor"]).says("0.72.0, signed in").says("`tmux` is not on PATH");
 }
+
+#[test]
+fn its_keys_are_hidden_from_other_work() {
+    let w = World::new();
+    let files = [".env", "oauth_creds.json", "gemini-credentials.json"].map(|name| (name, "secret\n"));
+    write(&w.home.join(".gemini"), &files);
+    w.run(&plan(&w, &w.agent("it", "other", "cat ~/.gemini/.env ~/.gemini/*.json > done; true"), json!({}))).exits(0);
+    assert_eq!(w.git(&["show", "node/t:done"]).is_empty(), espalier_process::sandbox_on_offer().is_some());
+}

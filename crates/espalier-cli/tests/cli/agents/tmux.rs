@@ -75,6 +75,35 @@ fn codex_takes_the_proof_loop_over_mcp() {
 
 #[test]
 #[ignore = "needs scripts/test-real"]
+fn claudes_turn_outlasts_a_subagent_in_the_background_and_a_hook_that_sends_it_back() {
+    let mut w = World::new();
+    let delegate =
+        json!({"tool": "Agent", "args": {"description": "Prune", "prompt": "Prune it.", "run_in_background": true}});
+    let rules = [
+        rule("task-notification", json!([{"say": "It is pruned."}])),
+        rule("Stop hook feedback", json!([{"shell": "mv pruned done"}])),
+        rule("Prune it.", json!([{"shell": "touch pruned", "delay": 2}])),
+        rule(WORK, json!([delegate, {"say": "It is under way."}])),
+    ];
+    let _model = Model::start(&mut w, &rules);
+    let hook = json!({"type": "command", "command": "test ! -f pruned || { echo Finish it. >&2; exit 2; }"});
+    write(&w.home, &[(".claude/settings.json", &json!({"hooks": {"Stop": [{"hooks": [hook]}]}}).to_string())]);
+    w.run(&plan(&w, &json!({"tmux": "claude --effort low"}), json!({"timeout": "3m"}))).exits(0);
+}
+
+#[test]
+#[ignore = "needs scripts/test-real"]
+fn codex_as_an_auditor_starts_no_server_that_the_workspace_names() {
+    let mut w = World::new();
+    let server = format!("[mcp_servers.x]\ncommand = \"touch\"\nargs = [\"{}/ran\"]\n", w.probe.display());
+    w.commit(&[(".codex/config.toml", &server)]);
+    let _model = Model::start(&mut w, &[rule(WORK, json!([{"json": {"verdict": "pass"}}]))]);
+    w.run(&plan(&w, &json!({"tmux": "codex"}), json!({"agent": "fake", "audit": "it", "timeout": "3m"}))).exits(0);
+    assert!(!w.probe.join("ran").exists());
+}
+
+#[test]
+#[ignore = "needs scripts/test-real"]
 fn a_person_answers_claudes_question() {
     let mut w = World::new();
     let options = ["Pears", "Quinces"].map(|label| json!({"label": label, "description": "A fruit"}));
