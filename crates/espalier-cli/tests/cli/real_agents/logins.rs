@@ -77,7 +77,7 @@ fn a_missing_login_is_found_before_any_work() {
         ("claude", "codex", "SCRIPTED_KEY", "set SCRIPTED_KEY"),
     ] {
         let (mut w, model) = world(finishes());
-        assert_eq!(w.espalier(&["doctor"]).exits(0).out.matches("signed in").count(), 2);
+        assert_eq!(w.espalier(&["doctor"]).exits(0).out.matches("signed in").count(), 3);
         w.env.remove(key);
         w.espalier(&["doctor"]).says(fix);
         w.run(&plan(&w, json!({"agent": builder, "audit": auditor}))).exits(2).says(fix);
