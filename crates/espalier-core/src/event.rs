@@ -19,7 +19,7 @@ pub struct Event {
     pub kind: Kind,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Kind {
     /// `settled` of the `tasks` to run need nothing more.
@@ -104,7 +104,9 @@ impl Attempt {
     pub fn new(job: &Job, outcome: &Outcome, started: Timestamp, ended: Timestamp) -> Self {
         let (cause, reason) = match &outcome.verdict {
             Verdict::Verified => None,
-            Verdict::Failed(failure) | Verdict::FailedAgain(failure) => Some((failure.cause, failure.reason)),
+            Verdict::Failed(failure) | Verdict::FailedAgain(failure) | Verdict::Lost(failure) => {
+                Some((failure.cause, failure.reason))
+            }
             Verdict::Unavailable { outage, .. } => Some((Cause::Provider, outage.reason)),
             Verdict::Interrupted => Some((Cause::Operator, Reason::Interrupted)),
             Verdict::Stale => Some((Cause::Operator, Reason::Gone)),

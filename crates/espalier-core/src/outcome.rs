@@ -66,6 +66,7 @@ words! {
         AgentMisconfigured = "agent_misconfigured",
         NeedsPerson = "needs_person",
         Io = "io",
+        WorkerLost = "worker_lost",
         Checkout = "checkout",
         Interrupted = "interrupted",
         Cancelled = "cancelled",
@@ -118,7 +119,7 @@ impl Failure {
 }
 
 /// A provider's refusal to work, now or at all.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outage {
     pub reason: Reason,
     pub message: String,
@@ -134,7 +135,7 @@ pub struct Conversation {
     pub reported: Usage,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Verdict {
     Verified,
     Failed(Failure),
@@ -147,6 +148,22 @@ pub enum Verdict {
     Interrupted,
     /// Its item changed or vanished, so it published nothing.
     Stale,
+    /// Its worker is gone, so another may take it up. No attempt is spent.
+    Lost(Failure),
+}
+
+impl std::fmt::Display for Verdict {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Verified => write!(f, "verified"),
+            Self::Interrupted => write!(f, "interrupted"),
+            Self::Stale => write!(f, "stale: the item has changed or gone, so nothing is published"),
+            Self::Unavailable { outage, .. } => write!(f, "{}: {}", outage.reason, outage.message),
+            Self::Failed(failure) | Self::FailedAgain(failure) | Self::Lost(failure) => {
+                write!(f, "{}: {}", failure.reason, crate::text::headline(&failure.message, 400))
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

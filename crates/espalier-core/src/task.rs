@@ -165,6 +165,8 @@ pub struct Policy {
     pub agents: Vec<AgentChoice>,
     /// Whether the agent must complete the proof loop. `None` leaves that to the kind of agent.
     pub proof: Option<bool>,
+    /// The kind of worker that it asks for, on a cluster.
+    pub worker: Option<String>,
     pub locks: Vec<String>,
     pub attempts: u32,
     pub timeout: Duration,
@@ -310,6 +312,7 @@ impl Default for Policy {
         Self {
             agents: Vec::new(),
             proof: None,
+            worker: None,
             locks: Vec::new(),
             attempts: 3,
             timeout: Duration::from_mins(30),

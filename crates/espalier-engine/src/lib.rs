@@ -9,6 +9,7 @@
 //! ```
 
 mod archive;
+mod away;
 mod base;
 mod check;
 mod clean;
@@ -39,6 +40,7 @@ mod transcript;
 mod trees;
 mod verify;
 
+pub use away::{Cluster, Executor, Ticket, Worker};
 pub use check::{Checked, CheckedTask, check};
 pub use clean::{Cleaning, Removal, clean};
 pub use conductor::{Run, RunOptions, WatchOptions, run_plan, watch};
@@ -80,4 +82,8 @@ pub type Sink<'a> = &'a mut dyn FnMut(&espalier_core::event::Event);
 /// A panic in one attempt leaves the shared caches and maps valid for the others.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+fn oid(hex: &str) -> Result<espalier_git::Oid> {
+    espalier_git::Oid::from_hex(hex.as_bytes()).map_err(|_| Error::System(format!("cannot read `{hex}` as a git id")))
 }

@@ -100,6 +100,12 @@ impl PlanFile {
         Self::load(project, &store(project, name, text)?)
     }
 
+    /// A worker's view of a plan whose file is on the conductor's machine.
+    pub(crate) fn elsewhere(key: &str, inner_path: Option<&str>, plan: Plan) -> Self {
+        let path = PathBuf::from(inner_path.unwrap_or(".git"));
+        Self { path, key: key.to_owned(), name: String::new(), plan, gone: HashSet::new() }
+    }
+
     /// The plan as it was last run.
     pub(crate) fn as_recorded(project: &Project, ledger: &Ledger, record: &PlanRecord) -> Result<Self> {
         Self::new(project, record.path.clone(), ledger.plan(&record.key)?).with_items(ledger)

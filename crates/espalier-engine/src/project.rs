@@ -14,7 +14,7 @@ use espalier_core::workflow::Binding;
 use espalier_git::{Context, Oid, Pool, Repo, When};
 use etcetera::BaseStrategy;
 
-use crate::{Error, Forge, Result, Service, Source, Tool};
+use crate::{Cluster, Error, Forge, Result, Service, Source, Tool};
 
 /// A repository, with all that an embedding program adds to it. Clones share its workspaces.
 #[derive(Clone)]
@@ -30,6 +30,7 @@ pub struct Project {
     /// Each with its vendor.
     pub(crate) agents: BTreeMap<String, (String, Arc<dyn Agent>)>,
     pub(crate) sinks: Vec<ResultSink>,
+    pub(crate) cluster: Option<Cluster>,
 }
 
 type ResultSink = Arc<dyn Fn(&Entry) -> Result<(), String> + Send + Sync>;
@@ -100,6 +101,7 @@ impl Project {
             tools: Vec::new(),
             agents: BTreeMap::new(),
             sinks: Vec::new(),
+            cluster: None,
         })
     }
 
@@ -131,6 +133,11 @@ impl Project {
     pub fn with_sink(mut self, sink: impl Fn(&Entry) -> Result<(), String> + Send + Sync + 'static) -> Self {
         self.sinks.push(Arc::new(sink));
         self
+    }
+
+    /// Has attempts run on the cluster's workers, if there is one.
+    pub fn with_cluster(self, cluster: Option<Cluster>) -> Self {
+        Self { cluster, ..self }
     }
 
     /// The built-in agents, over them those that were supplied, and over all those that the plan defines.

@@ -140,6 +140,10 @@ impl Repo {
         editor.write(|tree| self.write_object(tree).map_err(gix::Error::from_error)).doing(editing)
     }
 
+    pub fn attribute_texts(&self, tree: Oid) -> Result<Vec<Vec<u8>>> {
+        self.attribute_files(tree, 0)?.iter().map(|(_, id)| self.blob(*id)).collect()
+    }
+
     /// The `.gitattributes` files of `tree`. Subtrees that were seen before cost nothing.
     pub(crate) fn attribute_files(&self, tree: Oid, depth: usize) -> Result<Arc<[(BString, Oid)]>> {
         if let Some(known) = lock(&self.0.attribute_files).get(&tree) {

@@ -3,6 +3,7 @@
 mod attach;
 mod check;
 mod clean;
+mod cluster;
 mod completions;
 mod console;
 mod demo;
@@ -98,6 +99,8 @@ pub enum Command {
     /// Build a skill from its manifest
     #[command(subcommand)]
     Skill(skill::Command),
+    /// Take attempts from a cluster
+    Worker(cluster::Args),
     /// Check git, the sandbox, the agent CLIs and their logins
     Doctor,
     /// Remove idle workspaces, and what landed tasks left behind
@@ -141,6 +144,7 @@ impl Command {
             Self::Install(args) => install::install(session, args),
             Self::Uninstall(args) => install::uninstall(session, args),
             Self::Skill(command) => skill::run(session, command),
+            Self::Worker(args) => cluster::run(args),
             Self::Doctor => Ok(doctor::run(session)),
             Self::Clean(args) => clean::run(session, args),
             Self::Schema(args) => Ok(schema::run(args)),

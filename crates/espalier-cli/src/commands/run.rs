@@ -22,6 +22,8 @@ pub struct Args {
     land: bool,
     #[command(flatten)]
     console: super::console::Beside,
+    #[command(flatten)]
+    cluster: super::cluster::Flags,
 }
 
 #[derive(clap::Args)]
@@ -40,6 +42,7 @@ impl Jobs {
 pub fn run(session: &Session, args: Args) -> Result<Exit> {
     let project = super::project()?;
     let file = PlanFile::load(&project, &args.plan)?;
+    let project = project.with_cluster(args.cluster.connect()?);
     args.console.around(session, || {
         let report = run_plan(&project, &file, args.tasks, args.jobs.get(), args.land)?;
         Ok(session.conclude(&report, if args.land { is_landed } else { State::is_done }))

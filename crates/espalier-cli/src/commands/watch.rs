@@ -26,6 +26,8 @@ pub struct Args {
     jobs: Jobs,
     #[command(flatten)]
     console: super::console::Beside,
+    #[command(flatten)]
+    cluster: super::cluster::Flags,
 }
 
 pub fn run(session: &Session, args: Args) -> Result<Exit> {
@@ -36,6 +38,7 @@ pub fn run(session: &Session, args: Args) -> Result<Exit> {
         session.print(&json!({"tasks": previews}), |_| render(&previews));
         return Ok(Exit::Success);
     }
+    let project = project.with_cluster(args.cluster.connect()?);
     let options = WatchOptions { once: args.once, jobs: args.jobs.get(), interrupt: signals::interrupt() };
     args.console.around(session, || {
         let report = Display::new().follow(espalier_engine::watch(&project, &file, options))?;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use console::Style;
 use espalier_core::event::{Event, Kind};
-use espalier_core::outcome::Cause;
+use espalier_core::outcome::{Cause, Reason};
 use espalier_core::progress::{Entry, State};
 use espalier_core::text::{count, duration, headline, shell_word};
 use espalier_engine::{Report, Result, Run};
@@ -112,6 +112,9 @@ impl Display {
                 &Style::new().yellow().bold(),
                 &format!("{id}, attempt {}: {why}", entry.attempts.max(1)),
             ),
+            State::Ready if entry.reason == Some(Reason::WorkerLost) => {
+                self.line("lost", &Style::new().yellow().bold(), &format!("{id}: {why}"))
+            }
             State::Quarantined | State::Blocked => {
                 self.line(
                     &entry.state.to_string(),

@@ -1,6 +1,8 @@
 //! The real binary, driven as a user would drive it. One test program keeps linking quick.
 
 mod agents;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod conductor;
 mod console;
 mod contention;

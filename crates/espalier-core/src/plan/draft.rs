@@ -99,6 +99,7 @@ impl Draft {
             }
             "proof" if value.is_true() => policy.proof = Some(true),
             "proof" => return reader.fault(value.place, "`proof` cannot be this", "write `true` or `false`"),
+            "worker" => policy.worker = reader.text(value, key),
             "locks" => policy.locks = reader.list(value, key).into_iter().map(|lock| lock.text).collect(),
             "attempts" => policy.attempts = reader.whole(value, key, 100)? as u32,
             "timeout" => policy.timeout = reader.duration(value, key)?,
@@ -137,6 +138,7 @@ impl Draft {
             "sandbox" => surroundings.sandbox = Sandbox::Off,
             "agent" => policy.agents.clear(),
             "proof" => policy.proof = Some(false),
+            "worker" => policy.worker = None,
             "locks" => policy.locks.clear(),
             "attempts" => policy.attempts = Policy::default().attempts,
             "timeout" => policy.timeout = Policy::default().timeout,

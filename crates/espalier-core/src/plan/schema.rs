@@ -52,6 +52,7 @@ const TASK: &[Key] = &[
     ("env", Shape::Env, "Variables to pass through (a list) or to set (a map)."),
     ("sandbox", Shape::Sandbox, "More writable paths, or false."),
     ("locks", Shape::Texts, "Names of resources that one task holds at a time."),
+    ("worker", Shape::Text, "The kind of worker that runs it, on a cluster."),
     ("attempts", Shape::Whole(100), "How many attempts the work may spend."),
     ("timeout", Shape::Time, "Time for the work, and for each gate."),
     ("silence", Shape::Time, "How long a model may leave its agent waiting before that is a stall."),

@@ -114,7 +114,7 @@ pub enum Action {
 }
 
 /// One climb of the ladder.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
     pub task: Arc<Task>,
     pub progress: Progress,

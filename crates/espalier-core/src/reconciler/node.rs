@@ -11,6 +11,9 @@ use crate::progress::{Progress, Proposal, Runs, State};
 use crate::task::Task;
 use crate::usage::{Budget, Usage};
 
+/// A task that keeps losing its worker may be what kills them.
+const MOST_LOSSES: u32 = 5;
+
 pub struct Node {
     pub task: Arc<Task>,
     pub progress: Progress,
@@ -22,13 +25,24 @@ pub struct Node {
     pub dependents: Vec<usize>,
     /// The provider whose outage last stopped it, which may be its auditor's.
     pub waits_for: Option<String>,
+    pub losses: u32,
 }
 
 impl Node {
     pub fn new(task: Arc<Task>, mut progress: Progress) -> Self {
         progress.resume(&task);
         let rank = Rank { priority: 0, path: Reverse(1), index: 0 };
-        Self { task, progress, wanted: false, is_listed: true, rank, unmet: 0, dependents: Vec::new(), waits_for: None }
+        Self {
+            task,
+            progress,
+            wanted: false,
+            is_listed: true,
+            rank,
+            unmet: 0,
+            dependents: Vec::new(),
+            waits_for: None,
+            losses: 0,
+        }
     }
 
     /// Forgets its links to other tasks, which a new observation makes afresh.
@@ -93,6 +107,11 @@ impl Node {
                 progress.evidence = Vec::new();
                 progress.delivery = outcome.delivery;
                 return if progress.delivery == Delivery::Landed { State::Landed } else { State::Verified };
+            }
+            Verdict::Lost(failure) => {
+                progress.failure = Some(failure);
+                self.losses += 1;
+                return if self.losses.is_multiple_of(MOST_LOSSES) { State::Blocked } else { State::Waiting };
             }
             Verdict::Stale => return State::Waiting,
             Verdict::Unavailable { vendor, outage } => {

@@ -208,7 +208,7 @@ impl World {
         while !self.observe() {}
         let Attempt { job, is_aborted, .. } = self.running.remove(&id).unwrap();
         let vendor = job.task.agent_for(job.progress.attempts + 1).unwrap().vendor.clone();
-        let verdict = match (&job.budget, if may_fail { self.random.u8(..10) } else { 0 }) {
+        let verdict = match (&job.budget, if may_fail { self.random.u8(..11) } else { 0 }) {
             (Err(failure), _) => Verdict::Failed(failure.clone()),
             _ if is_aborted && self.random.u8(..5) > 0 => Verdict::Interrupted,
             (_, 0..3) if self.is_current(&job.task) => self.publish(&job),
@@ -216,6 +216,7 @@ impl World {
             (_, 3..6) => {
                 Verdict::Failed(Failure { doubtful: self.random.bool(), ..Failure::of_work(Reason::Oracle, "") })
             }
+            (_, 7) => Verdict::Lost(Failure::new(Cause::System, Reason::WorkerLost, "")),
             (_, 6) => {
                 Verdict::Failed(Failure::new([Cause::Plan, Cause::System][self.random.usize(..2)], Reason::Io, ""))
             }

@@ -18,6 +18,7 @@ pub use self::handle::Run;
 use self::podium::{Message, Podium};
 pub(crate) use self::recorder::Recorder;
 use crate::archive::Trees;
+use crate::away::Dispatcher;
 use crate::forge::mirror_of;
 use crate::ladder::Ladder;
 use crate::ledger::Ledger;
@@ -123,7 +124,9 @@ pub(crate) fn conduct(project: &Project, file: &PlanFile, brief: Brief, _: Exclu
     let tell = move |it| _ = news.send(Message::News(it));
     let feed = workflow.map(|_| Feed::new(project, &file, &target, &hang_up, tell)).transpose()?;
     let (trees, groundwork) = (Trees::open(&project.repo, &file.key)?, Mutex::default());
+    let dispatcher = project.cluster.clone().map(|cluster| Dispatcher::new(cluster, &file.key));
     let ladder = Ladder::new(project, file.clone(), &target, &trees, &groundwork, feed.as_ref());
+    let ladder = Ladder { dispatcher: dispatcher.as_ref(), ..ladder };
     let mut podium = Podium::new(ladder, brief, outbox.clone(), hang_up.clone(), sink)?;
     let listed = podium.list(if feed.is_some() { &[] } else { &file.plan.tasks })?;
     let has_work = podium.open(&listed, order.as_ref())?;

@@ -11,7 +11,7 @@ use espalier_process::sandbox_on_offer;
 use jiff::Timestamp;
 
 use super::podium::Podium;
-use crate::ladder::recover;
+use crate::ladder::{recover, ties};
 use crate::ledger::Write;
 use crate::operate::refused;
 use crate::{PlanFile, Project, Result};
@@ -35,7 +35,11 @@ impl Podium<'_, '_> {
         let only_judges =
             matches!(order, Some(Order::Retry { allow, from, .. }) if !allow.is_empty() || from.is_some());
         let builders = |task: &Task| if only_judges { task.policy.agents.len() } else { 0 };
-        let uses = to_run.iter().flat_map(|task| task.agents().skip(builders(task)).map(move |choice| (*task, choice)));
+        let runs_here = |task: &&&Task| ladder.dispatcher.is_none() || ties(task).is_some();
+        let uses = to_run
+            .iter()
+            .filter(runs_here)
+            .flat_map(|task| task.agents().skip(builders(task)).map(move |choice| (*task, choice)));
         let (mut seen, shop) = (BTreeSet::new(), &ladder.shop);
         let mut first_uses = uses.filter(|(_, choice)| seen.insert(&choice.name));
         if let Some(lack) =

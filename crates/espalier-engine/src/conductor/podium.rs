@@ -22,13 +22,16 @@ use crate::live::News;
 use crate::survey::survey;
 use crate::{Error, Result, Sink, lock};
 
-/// Agents mostly wait for their model, so this does not follow the number of cores.
-const USUAL_JOBS: usize = 4;
 /// How soon an interruption, an order or the end of a pause is noticed, with work in hand and without.
 const PULSE: Duration = Duration::from_millis(50);
 const IDLE_PULSE: Duration = Duration::from_millis(250);
 /// How often a watch tries again what may have been mended: a login, a full disk, the day's budget.
 const RENEWAL: Duration = Duration::from_mins(15);
+
+/// Agents mostly wait for their model, so this does not follow the number of cores.
+fn usual_jobs(ladder: &Ladder) -> usize {
+    if ladder.dispatcher.is_some() { 32 } else { 4 }
+}
 
 pub enum Message {
     Event(Option<String>, Kind),
@@ -67,7 +70,7 @@ impl<'a, 's> Podium<'a, 's> {
         let (project, file) = (ladder.shop.project, &ladder.file);
         let ledger = Ledger::open_searching(project, Search::History)?;
         let (remembered, pauses) = (ledger.progress(&file.key)?, ledger.pauses(Timestamp::now())?);
-        let jobs = brief.jobs.or(file.plan.jobs).unwrap_or(USUAL_JOBS);
+        let jobs = brief.jobs.or(file.plan.jobs).unwrap_or(usual_jobs(&ladder));
         Ok(Self {
             reconciler: Reconciler::new(jobs, file.plan.budget.unwrap_or(Budget::RUN), &pauses),
             recorder: Recorder::new(project, file, ledger, remembered, sink)?,
@@ -86,7 +89,7 @@ impl<'a, 's> Podium<'a, 's> {
     }
 
     pub fn jobs(&self) -> usize {
-        self.jobs.or(self.ladder.file.plan.jobs).unwrap_or(USUAL_JOBS)
+        self.jobs.or(self.ladder.file.plan.jobs).unwrap_or(usual_jobs(&self.ladder))
     }
 
     pub fn is_endless(&self) -> bool {

@@ -12,8 +12,8 @@ use espalier_core::workflow::Binding;
 use espalier_git::{Expect, Oid};
 use espalier_process::Cancel;
 
-pub use self::remote::mirror_of;
-use self::remote::{Remote, remotes};
+use self::remote::remotes;
+pub use self::remote::{Remote, mirror_of};
 use crate::archive::{Proof, Receipts};
 use crate::{Forge, Project, Trouble};
 
@@ -85,7 +85,7 @@ impl Hub {
             .filter(|(_, url)| leads_there(url))
             .min_by_key(|(_, url)| !url.to_lowercase().split(['/', ':', '@']).any(|part| part == host))
             .ok_or(format!("no git remote of this checkout leads to {path}; add it with `git remote add`"))?;
-        Ok(Self { remote: Remote::new(name, forge.clone(), cancel), forge })
+        Ok(Self { remote: Remote::new(name, Some(forge.clone()), cancel), forge })
     }
 
     pub fn propose(&self, project: &Project, proposal: &Proposal) -> Result<Pull, Hitch> {

@@ -15,7 +15,8 @@ const MIRROR: &str = "refs/espalier/remote/";
 
 pub struct Remote {
     name: String,
-    forge: Arc<dyn Forge>,
+    /// Whose token git may use.
+    forge: Option<Arc<dyn Forge>>,
     cancel: Cancel,
     /// Two fetches of one ref would fight over its lock.
     fetching: Mutex<()>,
@@ -48,8 +49,10 @@ fn launch(project: &Project) -> Command {
 }
 
 fn git(mut launch: Command, arguments: &[&str]) -> Result<String, String> {
-    let fixed = ["git", "-c", "core.hooksPath=/dev/null", "-c", "maintenance.auto=false", "-c", "push.gpgSign=false"];
-    launch.argv = fixed.iter().chain(arguments).map(Into::into).collect();
+    // A receipt may come to name what is fetched, so that must be on the disk.
+    let settings = ["core.hooksPath=/dev/null", "core.fsync=committed", "maintenance.auto=false", "push.gpgSign=false"];
+    let fixed = ["git"].into_iter().chain(settings.into_iter().flat_map(|setting| ["-c", setting]));
+    launch.argv = fixed.chain(arguments.iter().copied()).map(Into::into).collect();
     let (mut out, mut errors) = (Tail::new(1 << 20), Tail::new(4 << 10));
     let exit = launch
         .run(b"", &mut |stream, bytes: &[u8]| if stream == Stream::Out { &mut out } else { &mut errors }.push(bytes));
@@ -60,14 +63,14 @@ fn git(mut launch: Command, arguments: &[&str]) -> Result<String, String> {
 }
 
 impl Remote {
-    pub fn new(name: String, forge: Arc<dyn Forge>, cancel: &Cancel) -> Self {
+    pub fn new(name: String, forge: Option<Arc<dyn Forge>>, cancel: &Cancel) -> Self {
         Self { name, forge, cancel: cancel.clone(), fetching: Mutex::default() }
     }
 
     fn git(&self, project: &Project, arguments: &[&str]) -> Result<String, String> {
         let mut launch = Command { cancel: self.cancel.clone(), ..launch(project) };
         // In the environment, where no other user's `ps` can see it.
-        if let Some((url, authorization)) = self.forge.git_authorization() {
+        if let Some((url, authorization)) = self.forge.as_ref().and_then(|forge| forge.git_authorization()) {
             let count = std::ffi::OsString::from("GIT_CONFIG_COUNT");
             let given: usize = launch.env.get(&count).and_then(|count| count.to_str()?.parse().ok()).unwrap_or(0);
             // The empty value drops any header that the checkout sets, as a CI checkout does.
@@ -80,11 +83,16 @@ impl Remote {
         git(launch, arguments)
     }
 
+    pub fn mirror(name: &str) -> String {
+        format!("{MIRROR}{}", name.trim_start_matches("refs/"))
+    }
+
     /// Where the remote's ref `name` is now, if it has one.
     pub fn fetch(&self, project: &Project, name: &str) -> Result<Option<Oid>, Trouble> {
-        let is_plain = |rest: &&str| !rest.contains([':', '*']);
-        let rest = name.strip_prefix("refs/").filter(is_plain).ok_or_else(|| format!("`{name}` is not a ref"))?;
-        let (mirror, _turn) = (format!("{MIRROR}{rest}"), lock(&self.fetching));
+        if !name.starts_with("refs/") || name.contains([':', '*']) {
+            return Err(format!("`{name}` is not a ref").into());
+        }
+        let (mirror, _turn) = (Self::mirror(name), lock(&self.fetching));
         let flags = ["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap="];
         match self.git(project, &[&flags[..], &["--", &self.name, &format!("+{name}:{mirror}")]].concat()) {
             Err(said) if said.contains("couldn't find remote ref") => Ok(None),

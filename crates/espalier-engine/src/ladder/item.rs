@@ -83,7 +83,10 @@ impl Ladder<'_> {
 impl Attempt<'_, '_> {
     /// Asks the source afresh. An outage is waited out here, as giving up would run the gates again.
     fn currency(&self) -> Result<Currency, Stop> {
-        let Some(live) = &self.ladder.live else { return Ok(Currency::Current) };
+        let Some(live) = &self.ladder.live else {
+            // A worker has no source to ask, so it takes its conductor's word.
+            return Ok(if self.reins.drain.is_cancelled() { Currency::Changed } else { Currency::Current });
+        };
         let deadline = Instant::now() + self.task.policy.timeout;
         loop {
             let trouble = match live.feed.currency(self.task) {

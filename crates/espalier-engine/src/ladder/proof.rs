@@ -2,6 +2,8 @@
 //! is a nudge, and what is still missing after that fails the `proof` gate.
 
 use std::sync::Mutex;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::Duration;
 
 use espalier_core::outcome::{Failure, Reason};
 use espalier_core::proof::{Claim, End};
@@ -11,6 +13,7 @@ use espalier_git::Oid;
 use espalier_process::{Command, Redactor};
 
 use super::{Attempt, seal};
+use crate::archive::Trees;
 use crate::gates::Findings;
 use crate::proof::Workplace;
 use crate::shop::Site;
@@ -33,6 +36,16 @@ pub struct Workshop<'a, 'b> {
 const TURN_IS_OVER: &str = "The turn is over.";
 
 impl Workshop<'_, '_> {
+    /// Keeps the work as it stands, soon and then each minute, until `stop` is dropped.
+    pub fn keep_checkpoints(&self, trees: &Trees, stop: &Receiver<()>) {
+        let mut wait = Duration::from_secs(4);
+        while stop.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
+            // The seal at the end of the turn reports whatever keeps this from working.
+            _ = self.look().map(|tree| self.sealing.keep_if_new(self.project, trees, tree));
+            wait = (wait * 2).min(Duration::from_mins(1));
+        }
+    }
+
     fn look(&self) -> Result<Oid, String> {
         let mut on_loan = lock(&self.on_loan);
         let (site, _) = on_loan.as_mut().ok_or(TURN_IS_OVER)?;

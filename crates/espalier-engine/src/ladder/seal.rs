@@ -5,7 +5,7 @@ use espalier_git::{Fixtures, Lease, Oid, Sealed};
 use serde::{Deserialize, Serialize};
 
 use crate::archive::{Kept, Label, Trees};
-use crate::{Error, Project, Result};
+use crate::{Project, Result, oid};
 
 /// All that sealing a workspace takes. It is on the disk before the work starts.
 #[derive(Serialize, Deserialize)]
@@ -18,11 +18,6 @@ pub struct Claim {
     pub fixtures: Fixtures,
     /// Paths that are never committed.
     pub excluded: Globs,
-}
-
-fn oid(hex: &str) -> Result<Oid> {
-    Oid::from_hex(hex.as_bytes())
-        .map_err(|_| Error::System(format!("cannot read the id `{hex}` in a workspace's claim")))
 }
 
 impl Claim {
@@ -42,6 +37,20 @@ impl Claim {
         Ok(sealed?.tree)
     }
 
+    /// A run that died just after keeping a tree has already said whether it is finished.
+    fn is_news(&self, project: &Project, trees: &Trees, tree: Oid) -> bool {
+        let newest = trees.commits(&self.label.task).first().and_then(|commit| Trees::read(&project.repo, *commit));
+        let is_kept = |kept: Kept| kept.tree == tree && kept.base == *self.base && kept.label.work == self.label.work;
+        tree != *self.start && !newest.is_some_and(is_kept)
+    }
+
+    pub fn keep_if_new(&self, project: &Project, trees: &Trees, tree: Oid) -> Result<()> {
+        if self.is_news(project, trees, tree) {
+            trees.keep(tree, oid(&self.base)?, self.label.clone())?;
+        }
+        Ok(())
+    }
+
     /// Keeps the workspace's tree. An unchanged one is kept only if it is to be `judged`.
     /// Also returns what could not be sealed.
     pub fn seal(
@@ -51,14 +60,10 @@ impl Claim {
         workspace: &mut Lease,
         judged: bool,
     ) -> Result<(Option<Kept>, Vec<String>)> {
-        let (base, start) = (oid(&self.base)?, oid(&self.start)?);
+        let base = oid(&self.base)?;
         let Sealed { tree, left_out } = self.gather(project, workspace)?;
         let label = Label { finished: self.label.finished && left_out.is_empty(), ..self.label.clone() };
-        // A run that died just after keeping this tree has already said whether it is finished.
-        let newest = trees.commits(&label.task).first().and_then(|commit| Trees::read(&project.repo, *commit));
-        let is_news =
-            tree != start && newest.is_none_or(|it| (it.tree, it.base, &it.label.work) != (tree, base, &label.work));
-        let kept = (judged || is_news).then(|| trees.keep(tree, base, label)).transpose()?;
+        let kept = (judged || self.is_news(project, trees, tree)).then(|| trees.keep(tree, base, label)).transpose()?;
         workspace.unclaim()?;
         Ok((kept, left_out))
     }

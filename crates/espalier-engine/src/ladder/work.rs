@@ -137,9 +137,6 @@ impl<'b> Attempt<'_, 'b> {
     /// One turn, and a nudge or two if the proof loop is left open.
     fn call_agent(&mut self, first: Call, sealing: &Claim) -> Result<(), Stop> {
         let project = self.ladder.shop.project;
-        if !self.asks_for_proof(Some(first.choice)) {
-            return self.take_turn(first, None).map(drop);
-        }
         let prover = Prover(Workshop {
             project,
             sealing,
@@ -149,7 +146,10 @@ impl<'b> Attempt<'_, 'b> {
             last_tree: Mutex::default(),
             keep: self.voice.claiming,
         });
-        let mut ended = self.take_turn(first, Some(&prover));
+        let mut ended = self.take_turn(first, &prover);
+        if !self.asks_for_proof(Some(first.choice)) {
+            return ended.map(drop);
+        }
         for _ in 0..MOST_NUDGES {
             let (Ok(conversation), Some(budget)) = (&ended, first.budget.left_after(self.bench.usage)) else { break };
             let tree = sealing.look(project, self.bench.workspace(Group::Build, self.task)?)?;
@@ -157,18 +157,14 @@ impl<'b> Attempt<'_, 'b> {
             let Some(nudge) = claim.and_then(|claim| nudge(&claim, &tree.to_string())) else { break };
             let prompt = format!("{}\n# Your work is in this folder\n\n{nudge}\n", first.prompt);
             let resume = conversation.as_ref().map(|conversation| (conversation, &*nudge));
-            ended = self.take_turn(Call { prompt: &prompt, resume, budget, ..first }, Some(&prover));
+            ended = self.take_turn(Call { prompt: &prompt, resume, budget, ..first }, &prover);
         }
         self.claim = lock(&prover.0.claim).take();
         ended.map(drop)
     }
 
     /// Returns the conversation, if the agent has one that can go on.
-    fn take_turn(
-        &mut self,
-        call: Call,
-        prover: Option<&Prover<Workshop<'_, 'b>>>,
-    ) -> Result<Option<Conversation>, Stop> {
+    fn take_turn(&mut self, call: Call, prover: &Prover<Workshop<'_, 'b>>) -> Result<Option<Conversation>, Stop> {
         let (task, choice, conversing) = (self.task, call.choice, self.voice.conversing);
         let mut conversation = call.resume.map(|(conversation, _)| conversation.clone()).unwrap_or_default();
         let blocked_before = self.bench.workspace(Group::Build, task)?.read(BLOCKED, 1 << 20);
@@ -178,9 +174,13 @@ impl<'b> Attempt<'_, 'b> {
                 conversing(conversation.clone());
             }
         };
-        let reply = self.with_tools(prover.map(|it| it as _), |attempt| match prover {
-            Some(prover) => attempt.bench.converse_lending(task, call, &mut hear, &prover.0.on_loan),
-            None => attempt.bench.converse(Group::Build, task, call, &mut hear),
+        let (steps, trees) = (self.asks_for_proof(Some(choice)).then_some(prover as &dyn Toolbox), self.ladder.trees);
+        let reply = std::thread::scope(|scope| {
+            let (_working, stop) = std::sync::mpsc::channel();
+            if self.ladder.is_a_workers {
+                scope.spawn(move || prover.0.keep_checkpoints(trees, &stop));
+            }
+            self.with_tools(steps, |attempt| attempt.bench.converse_lending(task, call, &mut hear, &prover.0.on_loan))
         })?;
         let conversation =
             Some(Conversation { reported: reply.reported, ..conversation }).filter(|it| !it.id.is_empty());

@@ -34,6 +34,8 @@ pub enum Stop {
     Interrupted,
     /// Its item has changed or gone.
     Stale,
+    /// Its worker is gone.
+    Lost(Failure),
 }
 
 impl From<Stop> for Verdict {
@@ -43,6 +45,7 @@ impl From<Stop> for Verdict {
             Stop::Unavailable { vendor, outage } => Self::Unavailable { vendor, outage },
             Stop::Interrupted => Self::Interrupted,
             Stop::Stale => Self::Stale,
+            Stop::Lost(failure) => Self::Lost(failure),
         }
     }
 }
