@@ -39,6 +39,9 @@ pub struct Sent {
     note: String,
 }
 
+/// Hears one report: its words, and the next bytes of the transcript.
+type Listener<'a> = &'a mut dyn FnMut(Vec<Word>, &[u8]) -> Result<()>;
+
 pub struct Seat<'a>(&'a (Mutex<usize>, Condvar));
 
 impl Drop for Seat<'_> {
@@ -113,7 +116,7 @@ impl Dispatcher {
         project: &Project,
         sent: &Sent,
         reins: &Reins,
-        hear: &mut dyn FnMut(Vec<Word>, &[u8]) -> Result<()>,
+        hear: Listener,
     ) -> Result<Result<Ending, String>> {
         let (mailbox, answers) =
             (self.mailbox(project, sent), self.cluster.executor.dispatch(sent.ticket(), reins.abort.clone()));
@@ -167,7 +170,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn read_to(&mut self, tip: Oid, hear: &mut dyn FnMut(Vec<Word>, &[u8]) -> Result<()>) -> Result<()> {
+    fn read_to(&mut self, tip: Oid, hear: Listener) -> Result<()> {
         let (repo, mut unread, mut at) = (&self.project.repo, Vec::new(), tip);
         while at != self.last && at != self.order {
             unread.push(at);
