@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::outcome::{Cause, Outcome, Reason, Verdict};
-use crate::progress::Entry;
+use crate::progress::{Entry, Proposal};
 use crate::receipt::{Evidence, Rung};
 use crate::reconciler::Job;
 use crate::usage::Usage;
@@ -113,10 +113,11 @@ impl Attempt {
         }
         .unzip();
         let (number, verified) = (job.progress.attempts + 1, outcome.verdict == Verdict::Verified);
+        let is_by_hand = matches!(job.progress.proposal, Some(Proposal::Commit(_)));
         Self {
             version: job.task.version().to_owned(),
             number,
-            agent: job.task.agent_for(number).map(ToString::to_string),
+            agent: job.task.agent_for(number).filter(|_| !is_by_hand).map(ToString::to_string),
             started,
             ended,
             usage: outcome.usage,

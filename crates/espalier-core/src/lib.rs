@@ -1,6 +1,7 @@
 //! What Espalier decides, apart from how it acts: tasks, plans, the reconciler, outcomes, receipts
 //! and events. Nothing here reads a disk, a clock or a source of randomness.
 
+pub mod eval;
 pub mod event;
 pub mod globs;
 pub mod item;

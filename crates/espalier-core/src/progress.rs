@@ -285,6 +285,7 @@ fn next_step(plan: &str, task: &Task, progress: &Progress, failure: Option<&Fail
         false => format!("espalier {command} {}{flags}", shell_word(id)),
     };
     Some(match (progress.state, failure) {
+        _ if task.trial.is_some() => about("log", ""),
         (State::Landed | State::Skipped, _) => return None,
         (State::Verified, _) if progress.delivery != Delivery::Branch => return None,
         (State::Verified, Some(failure)) if failure.reason == Reason::Publish => {

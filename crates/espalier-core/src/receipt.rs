@@ -148,6 +148,7 @@ impl Receipt {
     pub fn flaw(&self) -> Option<String> {
         let versions: Vec<_> = self.needs.iter().map(|need| need.version.as_str()).collect();
         let identity = match &self.task.assignment {
+            _ if self.task.trial.is_some() => Identity::of_trial(&self.task),
             Some(assignment) => Identity::of_item(&assignment.workflow, &assignment.item, &Identity::default()),
             None => Identity::of(&self.task, &versions, &()),
         };

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::eval::Trial;
 use crate::globs::Globs;
 use crate::item::Item;
 use crate::usage::Budget;
@@ -27,6 +28,9 @@ pub struct Task {
     /// Present if the task stands for an item of a live source.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub assignment: Option<Arc<Assignment>>,
+    /// Present if the task is one try in an experiment.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trial: Option<Arc<Trial>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -183,13 +187,21 @@ impl Task {
         self.assignment.as_ref().map(|assignment| &assignment.item)
     }
 
+    /// `ESPALIER_TASK`.
+    pub fn id_for_commands(&self) -> &str {
+        self.trial.as_ref().map_or(&self.id, |trial| &trial.setting.task)
+    }
+
     pub fn publish(&self) -> Publish {
-        self.assignment.as_ref().map(|assignment| assignment.publish).unwrap_or_default()
+        match self.trial {
+            Some(_) => Publish::None,
+            None => self.assignment.as_ref().map(|assignment| assignment.publish).unwrap_or_default(),
+        }
     }
 
     /// Whether its files are thrown away, so that no gate looks at them.
     pub fn keeps_no_code(&self) -> bool {
-        self.gates.item_oracle.is_some() && self.publish() == Publish::None
+        self.gates.item_oracle.is_some() && self.assignment.as_ref().is_some_and(|it| it.publish == Publish::None)
     }
 
     /// Whether the tasks that build on this one must keep its oracle passing.
@@ -218,6 +230,7 @@ impl Task {
     pub fn without_secrets(&self) -> Self {
         let mut task = self.clone();
         task.surroundings.env = self.surroundings.env_without_secrets();
+        task.trial = self.trial.as_ref().map(|trial| Arc::new(trial.without_secrets()));
         task
     }
 }

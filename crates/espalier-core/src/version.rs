@@ -43,6 +43,13 @@ impl Identity {
         let settings = digest(&(&pattern.version, &pattern.settings));
         Self { work: version.clone(), intent: version.clone(), version, settings }
     }
+
+    /// Any change makes another trial, which takes nothing over from this one: no tree, and no fresh attempts.
+    pub fn of_trial(task: &Task) -> Self {
+        let trial = task.trial.as_ref().map(|trial| trial.without_secrets());
+        let version = digest(&(&task.work, portable(&task.gates), task.item().map(|item| &item.version), trial));
+        Self { work: version.clone(), intent: version.clone(), settings: version.clone(), version }
+    }
 }
 
 /// A holdout counts by what it holds, not by where it lies.

@@ -87,6 +87,11 @@ impl Groundwork {
     }
 
     pub fn needs_of(&self, task: &Task) -> Vec<Ground> {
+        if let Some(trial) = &task.trial {
+            // They are in its base, as if they had landed.
+            let ground = |need: &Task| Ground { task: Arc::new(need.clone()), footing: Footing::Landed };
+            return trial.setting.needs.iter().map(ground).collect();
+        }
         task.needs.iter().filter_map(|need| self.0.get(need).cloned()).collect()
     }
 
@@ -164,6 +169,9 @@ fn steps_after(repo: &Repo, proofs: &[Arc<Proof>], mut steps: Vec<Step>, mut tak
 
 /// Merges `ingredients` onto `tip`. The same ingredients always give the same commit.
 pub fn assemble(repo: &Repo, tip: Oid, task: &Task, mut ingredients: Vec<Arc<Proof>>) -> Result<Base> {
+    if let Some(trial) = &task.trial {
+        return Ok(Base { conflicts: trial.setting.conflicts.clone(), ..Base::at(repo, tip)? });
+    }
     // Work may have been landed since the run began.
     let in_history = landed::landed(repo, tip, &ingredients)?;
     ingredients.retain(|proof| !in_history.contains(&proof.commit));

@@ -11,6 +11,7 @@ use espalier_git::{Expect, Idle, KEPT_ASIDE, remove_all};
 use serde::Serialize;
 
 use crate::archive::{Branches, Trees};
+use crate::eval::Store;
 use crate::ladder::recover;
 use crate::ledger::Ledger;
 use crate::report::Known;
@@ -32,7 +33,7 @@ pub struct Cleaning {
 
 #[derive(Debug, Serialize)]
 pub struct Removal {
-    /// `branch`, `ref`, `logs` or `workspace`.
+    /// `branch`, `ref`, `logs`, `workspace` or `experiment`.
     pub kind: &'static str,
     pub name: String,
     pub bytes: Option<u64>,
@@ -44,7 +45,7 @@ pub fn clean(project: &Project, unlanded: bool, dry_run: bool) -> Result<Cleanin
     let mut cleaning = Cleaning { dry_run, ..Cleaning::default() };
     // These go first, because on a full disk not even the ledger can be opened.
     cleaning.workspaces(project)?;
-    let ledger = Ledger::open(project)?;
+    let mut ledger = Ledger::open(project)?;
     for known in Known::all(project, &ledger, None)? {
         let known = known?;
         match project.lock_plan(&known.file.key)? {
@@ -52,6 +53,7 @@ pub fn clean(project: &Project, unlanded: bool, dry_run: bool) -> Result<Cleanin
             None => cleaning.kept.push(format!("everything of {}, which is running", known.file.name)),
         }
     }
+    cleaning.experiments(project, &mut ledger, unlanded)?;
     // These belong to no one plan, so they stay while any is running.
     if unlanded && !ledger.plans()?.iter().any(|plan| project.is_running(&plan.key)) {
         for (name, _) in project.repo.refs_in(KEPT_ASIDE)? {
@@ -72,6 +74,20 @@ impl Cleaning {
             let bytes = Some(idle.bytes());
             if self.dry_run || idle.remove()? {
                 self.removed.push(Removal { kind: "workspace", name: idle.folder.display().to_string(), bytes });
+            }
+        }
+        Ok(())
+    }
+
+    /// Trials were paid for and never land, so they go only with all other unlanded work.
+    fn experiments(&mut self, project: &Project, ledger: &mut Ledger, unlanded: bool) -> Result<()> {
+        for key in Store::keys(project, ledger)? {
+            match project.lock_plan(&key)? {
+                Some(_exclusive) if unlanded => {
+                    self.remove("experiment", key.clone(), || Store::new(project, &key).discard(ledger))?
+                }
+                Some(_) => self.kept.push(format!("the trials of {key}, which `--unlanded` removes")),
+                None => self.kept.push(format!("the trials of {key}, which is running")),
             }
         }
         Ok(())

@@ -40,6 +40,9 @@ const MIGRATIONS: [&str; 1] = ["
     CREATE TABLE orders (number INTEGER PRIMARY KEY AUTOINCREMENT, plan TEXT NOT NULL, text TEXT NOT NULL, answer TEXT);
 "];
 
+/// Starts the key of each experiment. No plan's key holds a dot.
+pub const EXPERIMENT: &str = "eval.";
+
 const PATIENCE: Duration = Duration::from_secs(5);
 /// How long reports go on showing an item that its source has dropped.
 const GONE_IS_SHOWN: jiff::SignedDuration = jiff::SignedDuration::from_hours(7 * 24);
@@ -116,6 +119,10 @@ pub enum Write {
     Answer {
         order: i64,
         refusal: String,
+    },
+    /// All that is kept of an experiment, but its events.
+    Forget {
+        plan: String,
     },
     /// Orders for a conductor that has gone.
     DropOrders {
@@ -219,7 +226,17 @@ impl Ledger {
 
     /// The plans that have been run, latest first.
     pub fn plans(&self) -> Result<Vec<PlanRecord>> {
-        self.rows("SELECT key, path, target FROM plans ORDER BY used_at DESC", [], |row| {
+        self.records(false)
+    }
+
+    /// The experiments, latest first. Each is a plan whose tasks are trials.
+    pub fn experiments(&self) -> Result<Vec<PlanRecord>> {
+        self.records(true)
+    }
+
+    fn records(&self, of_experiments: bool) -> Result<Vec<PlanRecord>> {
+        let sql = "SELECT key, path, target FROM plans WHERE (instr(key, ?) = 1) = ? ORDER BY used_at DESC";
+        self.rows(sql, params![EXPERIMENT, of_experiments], |row| {
             Ok(PlanRecord {
                 key: row.get(0)?,
                 path: std::ffi::OsString::from_vec(row.get(1)?).into(),
@@ -255,6 +272,12 @@ impl Ledger {
                 answer: row.get(3)?,
             })
         })
+    }
+
+    /// Oldest first, each with its task's id.
+    pub fn attempts(&self, plan: &str) -> Result<Vec<(String, Attempt)>> {
+        let sql = "SELECT id, attempt FROM attempts WHERE plan = ? ORDER BY rowid";
+        self.rows(sql, [plan], |row| Ok((row.get(0)?, parsed(row, 1)?)))
     }
 
     pub fn spent_since(&self, plan: &str, since: Timestamp) -> Result<Usage> {
@@ -402,6 +425,15 @@ fn apply(db: &Connection, write: &Write) -> rusqlite::Result<usize> {
         }
         Write::Answer { order, refusal } => {
             run("UPDATE orders SET answer = ? WHERE number = ?", params![refusal, order])
+        }
+        Write::Forget { plan } => {
+            let versions = "SELECT progress ->> '$.identity.version' FROM tasks WHERE plan = ?";
+            run(&format!("DELETE FROM calls WHERE version IN ({versions})"), params![plan])?;
+            run("DELETE FROM notes WHERE run IN (SELECT number FROM runs WHERE plan = ?)", params![plan])?;
+            for table in ["tasks", "attempts", "climbs", "runs", "orders"] {
+                run(&format!("DELETE FROM {table} WHERE plan = ?"), params![plan])?;
+            }
+            run("DELETE FROM plans WHERE key = ?", params![plan])
         }
         Write::DropOrders { plan } => run("DELETE FROM orders WHERE plan = ? AND answer IS NULL", params![plan]),
     }

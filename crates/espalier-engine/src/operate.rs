@@ -89,7 +89,7 @@ pub fn operate(
 pub fn stop(project: &Project, file: Option<&PlanFile>, now: bool) -> Result<Vec<String>> {
     let ledger = Ledger::open(project)?;
     let mut stopped = Vec::new();
-    for known in Known::all(project, &ledger, file)? {
+    for known in Known::all(project, &ledger, file)?.chain(Known::experiments(project, &ledger, file)?) {
         let PlanFile { key, name, .. } = known?.file;
         while project.is_running(&key) {
             if deliver(project, &ledger, &key, &Order::Stop { now })? {

@@ -7,6 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use bstr::BString;
+use espalier_core::eval::Variant;
 use espalier_core::names;
 use espalier_core::plan::{self, BUILT_IN_AGENTS, File, Host, Inspection, LARGEST_FILE, Plan};
 use espalier_core::text::nearest;
@@ -53,6 +54,16 @@ impl PlanFile {
         let mut loaded = Self::new(project, path, read.map_err(Error::Invalid)?);
         loaded.protect_operators_scripts(project);
         Ok(loaded)
+    }
+
+    /// A variant of this plan, named after its file.
+    pub(crate) fn load_variant(&self, project: &Project, path: &Path) -> Result<Variant> {
+        if !path.is_file() {
+            let fix = "a variant is a small YAML file, such as `agent: claude:opus`; an empty one is the plan as it is";
+            return Err(Error::usage(format!("there is no file {}", as_typed(path)), fix));
+        }
+        let name = espalier_core::text::headline(&path.file_stem().unwrap_or_default().to_string_lossy(), 200);
+        plan::read_variant(&name, &read(path)?.0, &self.plan, &host(project)).map_err(Error::Invalid)
     }
 
     /// A workflow's commands run as the operator, so no agent may land an edit of their scripts.
@@ -108,7 +119,8 @@ impl PlanFile {
 
     /// The plan as it was last run.
     pub(crate) fn as_recorded(project: &Project, ledger: &Ledger, record: &PlanRecord) -> Result<Self> {
-        Self::new(project, record.path.clone(), ledger.plan(&record.key)?).with_items(ledger)
+        let file = Self::new(project, record.path.clone(), ledger.plan(&record.key)?);
+        Self { key: record.key.clone(), ..file }.with_items(ledger)
     }
 
     /// The plan as its file has it now or, if that has gone, as it was last run.
@@ -116,7 +128,7 @@ impl PlanFile {
         if project.checkout().join(&self.path).is_file() { self.load_again(project) } else { Ok(self) }
     }
 
-    fn new(project: &Project, path: PathBuf, plan: Plan) -> Self {
+    pub(crate) fn new(project: &Project, path: PathBuf, plan: Plan) -> Self {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy().replace('.', "-");
         let key = format!("{}-{}", names::slug(&stem), &digest_bytes(path.as_os_str().as_encoded_bytes())[..10]);
         Self { key, name: as_typed(&project.checkout().join(&path)), path, plan, gone: HashSet::new() }

@@ -166,6 +166,11 @@ impl Project {
         self.repo.own_dir().join("logs").join(plan_key).join(names::key(task))
     }
 
+    /// Where the histories that an experiment's trials may see are kept.
+    pub(crate) fn pasts_of(&self, experiment: &str) -> PathBuf {
+        self.repo.own_dir().join("pasts").join(experiment)
+    }
+
     /// Where `target` is now. A branch with no commit yet is at an empty commit that is always the same.
     pub(crate) fn tip(&self, target: &str) -> Result<Oid> {
         match self.repo.read_ref(target)? {

@@ -151,6 +151,24 @@ impl Known {
         }
     }
 
+    /// The experiments on `file`, or else all, latest first.
+    pub fn experiments<'a>(
+        project: &'a Project,
+        ledger: &'a Ledger,
+        file: Option<&'a PlanFile>,
+    ) -> Result<impl Iterator<Item = Result<Self>> + 'a> {
+        let records = ledger.experiments()?.into_iter().filter(move |it| file.is_none_or(|file| file.path == it.path));
+        Ok(records.map(|record| Self::of_record(project, ledger, &record)))
+    }
+
+    /// Like `with_task`, but it also finds a trial, which can be looked at and never acted on.
+    pub fn with_task_or_trial(project: &Project, ledger: &Ledger, file: Option<&PlanFile>, id: &str) -> Result<Self> {
+        Self::with_task(project, ledger, file, id).or_else(|unknown| {
+            let mut experiments = Self::experiments(project, ledger, file)?.flatten();
+            experiments.find(|it| it.file.plan.tasks.iter().any(|task| task.id == id)).ok_or(unknown)
+        })
+    }
+
     pub fn named(project: &Project, ledger: &Ledger, file: &PlanFile) -> Result<Self> {
         let unrecorded = || Ok(Self { file: file.clone(), target: project.repo.current_branch()? });
         Self::all(project, ledger, Some(file))?.next().unwrap_or_else(unrecorded)
@@ -279,7 +297,7 @@ impl Details {
 
 pub fn show(project: &Project, file: Option<&PlanFile>, id: &str, with_diff: bool) -> Result<Details> {
     let ledger = Ledger::open(project)?;
-    let mut details = match Known::with_task(project, &ledger, file, id) {
+    let mut details = match Known::with_task_or_trial(project, &ledger, file, id) {
         Ok(known) => {
             let mut standings = known.survey(project, &ledger)?;
             let at = standings.iter().position(|it| it.task.id == id).unwrap_or_default();
@@ -312,7 +330,8 @@ pub fn events(
     let ledger = Ledger::open(project)?;
     let mut last = 0;
     loop {
-        let is_live = follow && ledger.plans()?.iter().any(|plan| project.is_running(&plan.key));
+        let is_live =
+            follow && ledger.plans()?.iter().chain(&ledger.experiments()?).any(|plan| project.is_running(&plan.key));
         let batch = ledger.events(last, task)?;
         if !batch.iter().all(|(_, json)| each(json)) || batch.is_empty() && !is_live {
             return Ok(());

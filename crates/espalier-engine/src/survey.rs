@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use espalier_core::progress::{Progress, State};
 use espalier_core::task::{Task, Work};
+use espalier_git::Oid;
 
 use crate::archive::{Proof, Receipts};
 use crate::{Project, Result, landed};
@@ -21,15 +22,24 @@ pub fn survey(
     project: &Project,
     tasks: &[Arc<Task>],
     target: &str,
+    remembered: HashMap<String, Progress>,
+) -> Result<Vec<Standing>> {
+    // A trial never lands.
+    let tip = project.repo.read_ref(target)?.filter(|_| tasks.iter().all(|task| task.trial.is_none()));
+    survey_at(project, tasks, tip, remembered)
+}
+
+/// The same, with `tip` for the target's tip.
+pub fn survey_at(
+    project: &Project,
+    tasks: &[Arc<Task>],
+    tip: Option<Oid>,
     mut remembered: HashMap<String, Progress>,
 ) -> Result<Vec<Standing>> {
-    if tasks.is_empty() {
-        return Ok(Vec::new());
-    }
+    let Some(first) = tasks.first() else { return Ok(Vec::new()) };
     let repo = &project.repo;
-    let receipts = Receipts::open(repo)?;
+    let receipts = Receipts::beside(repo, first)?;
     let proofs: Vec<_> = tasks.iter().map(|task| receipts.for_intent(task)).collect::<Result<_>>()?;
-    let tip = repo.read_ref(target)?;
     let with_code: Vec<_> = proofs.iter().flatten().filter(|proof| !proof.receipt.is_codeless).cloned().collect();
     let in_history = tip.map(|tip| landed::landed(repo, tip, &with_code)).transpose()?.unwrap_or_default();
     let lacks_receipts = proofs.iter().any(Vec::is_empty);

@@ -14,7 +14,7 @@ use crate::{PlanFile, Project, Result};
 
 /// The task's transcripts, oldest first, each with the number of its attempt.
 pub fn logs(project: &Project, file: Option<&PlanFile>, id: &str) -> Result<Vec<(u32, PathBuf)>> {
-    let known = Known::with_task(project, &Ledger::open(project)?, file, id)?;
+    let known = Known::with_task_or_trial(project, &Ledger::open(project)?, file, id)?;
     Ok(files_in(&project.logs_of(&known.file.key, id)))
 }
 
@@ -32,7 +32,7 @@ pub fn transcript(
     each: &mut dyn FnMut(u32, &str) -> bool,
 ) -> Result<()> {
     let ledger = Ledger::open(project)?;
-    let key = Known::with_task(project, &ledger, file, id)?.file.key;
+    let key = Known::with_task_or_trial(project, &ledger, file, id)?.file.key;
     let mut offsets: HashMap<PathBuf, u64> = HashMap::new();
     loop {
         let is_open = || Ok::<_, crate::Error>(ledger.progress_of(&key, id)?.is_none_or(|it| !it.state.is_settled()));

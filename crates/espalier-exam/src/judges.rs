@@ -200,6 +200,6 @@ impl Reach {
     /// The reach of one of `task`'s commands, which sees that task's variables.
     pub fn for_task(task: &Task, command: &str, base: &dyn Tree) -> Self {
         let set = task.surroundings.env.iter().filter_map(|(name, value)| Some((name.as_str(), value.as_deref()?)));
-        Self::of(command, base, &set.chain([("ESPALIER_TASK", task.id.as_str())]).collect::<Vec<_>>())
+        Self::of(command, base, &set.chain([("ESPALIER_TASK", task.id_for_commands())]).collect::<Vec<_>>())
     }
 }

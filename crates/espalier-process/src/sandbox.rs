@@ -16,12 +16,14 @@ pub struct Sandbox {
     pub protected: Vec<PathBuf>,
     /// Files here can be neither read nor written. Their names can still be listed.
     pub hidden: Vec<PathBuf>,
+    /// Readable, even within what is hidden.
+    pub readable: Vec<PathBuf>,
 }
 
 #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
 impl Sandbox {
     fn readable(&self) -> Vec<PathBuf> {
-        let mut paths = self.own.clone();
+        let mut paths = [&self.own[..], &self.readable].concat();
         carve(Path::new("/"), &self.hidden.iter().collect::<Vec<_>>(), &mut paths);
         paths
     }

@@ -185,7 +185,7 @@ impl Command {
         let env = self.env.clone().into_iter().collect();
         let launch =
             Launch { argv: self.argv.clone(), dir: self.dir.clone().into(), env, sandbox: self.sandbox.clone() };
-        let request = Request::Run(launch);
+        let request = Request::Run(Box::new(launch));
         let files: Vec<_> = streams.iter().map(AsFd::as_fd).chain(self.lock.iter().map(AsFd::as_fd)).collect();
         let idle = IDLE_KEEPERS.lock().unwrap_or_else(PoisonError::into_inner).pop();
         if let Some(keeper) = idle.filter(|keeper| wire::send(&keeper.socket, &request, &files).is_ok()) {

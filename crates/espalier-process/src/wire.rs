@@ -21,7 +21,7 @@ const MOST_FILES: usize = 4;
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     /// Comes with standard input, output and error, and perhaps a lock to hold.
-    Run(Launch),
+    Run(Box<Launch>),
     Stop,
 }
 

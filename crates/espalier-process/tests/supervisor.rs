@@ -74,6 +74,7 @@ fn the_sandbox_carves_holes_out_of_what_it_grants() {
         shared: vec![root.join("tmp")],
         protected: vec![root.join("home/bin"), root.join("tmp/checkout")],
         hidden: vec![root.join("pool")],
+        readable: Vec::new(),
     };
     let succeeds =
         |text| run(&Command { sandbox: Some(sandbox.clone()), ..shell(&root, text) }, b"").0 == Ending::Exited(0);

@@ -8,6 +8,7 @@ mod completions;
 mod console;
 mod demo;
 mod doctor;
+mod eval;
 mod events;
 mod init;
 mod install;
@@ -21,6 +22,7 @@ mod run;
 mod schema;
 mod show;
 mod skill;
+mod stats;
 mod status;
 mod stop;
 mod tool;
@@ -83,6 +85,11 @@ pub enum Command {
     /// Check a published commit against its receipt
     #[command(after_help = examples(&["verify node/export --rerun"]))]
     Verify(verify::Args),
+    /// Tell a better prompt or model from luck, by trying variants on the same tasks
+    #[command(after_help = examples(&["eval plan.yaml --variant sonnet.yaml opus.yaml --trials 3", "eval WORKFLOW.md --from-history --variant now.yaml terse.yaml"]))]
+    Eval(eval::Args),
+    /// Report pass rates, costs and failures of past runs, by agent and model
+    Stats(stats::Args),
     /// For agents: prove that work is done, step by step
     #[command(subcommand)]
     #[command(after_help = examples(&["proof start --oracle 'make check' --misfire 'Only ASCII is handled.'", "proof run --conditions 'clean build'", "proof break --conditions 'Greek input' -- sh try-greek.sh", "proof verdict --unchecked 'Windows.'"]))]
@@ -141,6 +148,8 @@ impl Command {
             Self::Cancel(args) => orders::cancel(session, args),
             Self::Stop(args) => stop::run(session, args),
             Self::Verify(args) => verify::run(session, args),
+            Self::Eval(args) => eval::run(session, args),
+            Self::Stats(args) => stats::run(session, args),
             Self::Install(args) => install::install(session, args),
             Self::Uninstall(args) => install::uninstall(session, args),
             Self::Skill(command) => skill::run(session, command),

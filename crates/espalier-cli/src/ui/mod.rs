@@ -3,6 +3,7 @@
 
 mod board;
 pub mod errors;
+pub mod figures;
 pub mod progress;
 pub mod receipt;
 pub mod report;

@@ -7,6 +7,7 @@ mod conductor;
 mod console;
 mod contention;
 mod crashes;
+mod eval;
 mod filters;
 mod gates;
 mod housekeeping;

@@ -8,6 +8,7 @@ pub(crate) mod graph;
 mod pleach;
 pub mod schema;
 mod values;
+mod variant;
 mod yaml;
 
 use std::collections::{BTreeMap, HashMap};
@@ -23,6 +24,7 @@ pub use self::fault::Fault;
 use self::fault::{Faults, Place};
 pub use self::front::split as split_front_matter;
 use self::values::{Keys, Reader};
+pub use self::variant::read_variant;
 use self::yaml::Node;
 use crate::names::{LONGEST_ID, is_usable_id};
 use crate::task::Task;

@@ -13,6 +13,10 @@ use crate::{Error, Result};
 
 const FOLDER: &str = "refs/espalier/receipts/";
 
+fn folder(task: &Task) -> String {
+    task.trial.as_ref().map_or(FOLDER.to_owned(), |trial| crate::eval::folder_of_refs(&trial.experiment))
+}
+
 /// A receipt that has been checked against the commits that it names.
 #[derive(Debug)]
 pub struct Proof {
@@ -65,11 +69,16 @@ pub struct Receipts {
 impl Receipts {
     /// The name alone tells which tasks a receipt bears on, so most are never read.
     pub fn name(task: &Task) -> String {
-        format!("{FOLDER}{}.{}.{}", names::key(&task.id), task.identity.intent, task.version())
+        format!("{}{}.{}.{}", folder(task), names::key(&task.id), task.identity.intent, task.version())
     }
 
     pub fn open(repo: &Repo) -> Result<Self> {
         Ok(Self { repo: repo.clone(), refs: repo.refs_in(FOLDER)?.into_iter().collect() })
+    }
+
+    /// Those of the experiment that `task` is a trial of, or else all ordinary ones.
+    pub fn beside(repo: &Repo, task: &Task) -> Result<Self> {
+        Ok(Self { repo: repo.clone(), refs: repo.refs_in(&folder(task))?.into_iter().collect() })
     }
 
     /// The valid receipts for any version of `task` that has its work and oracle.
@@ -77,7 +86,7 @@ impl Receipts {
         if self.refs.is_empty() {
             return Ok(Vec::new());
         }
-        self.valid(&format!("{FOLDER}{}.{}.", names::key(&task.id), task.identity.intent))
+        self.valid(&format!("{}{}.{}.", folder(task), names::key(&task.id), task.identity.intent))
     }
 
     /// The newest valid receipt for any task called `id` that is `wanted`.

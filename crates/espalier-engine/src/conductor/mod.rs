@@ -15,6 +15,7 @@ use espalier_core::workflow::Publish;
 use espalier_process::Cancel;
 
 pub use self::handle::Run;
+pub(crate) use self::podium::USUAL_JOBS;
 use self::podium::{Message, Podium};
 pub(crate) use self::recorder::Recorder;
 use crate::archive::Trees;

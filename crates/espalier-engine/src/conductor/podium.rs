@@ -22,6 +22,7 @@ use crate::live::News;
 use crate::survey::survey;
 use crate::{Error, Result, Sink, lock};
 
+pub const USUAL_JOBS: usize = 4;
 /// How soon an interruption, an order or the end of a pause is noticed, with work in hand and without.
 const PULSE: Duration = Duration::from_millis(50);
 const IDLE_PULSE: Duration = Duration::from_millis(250);
@@ -30,7 +31,7 @@ const RENEWAL: Duration = Duration::from_mins(15);
 
 /// Agents mostly wait for their model, so this does not follow the number of cores.
 fn usual_jobs(ladder: &Ladder) -> usize {
-    if ladder.dispatcher.is_some() { 32 } else { 4 }
+    if ladder.dispatcher.is_some() { 32 } else { USUAL_JOBS }
 }
 
 pub enum Message {

@@ -35,7 +35,7 @@ impl Attempt<'_, '_> {
         let (gates, progress, base) = (&self.task.gates, &self.job.progress, &self.bench.base);
         let mut text = self.task.work.text().to_owned();
         let mut section = |title: &str, body: &str| _ = write!(text, "\n\n# {title}\n\n{}", body.trim_end());
-        if let Some(goal) = &self.ladder.file.plan.goal {
+        if let Some(goal) = self.task.trial.as_ref().map_or(&self.ladder.file.plan.goal, |trial| &trial.setting.goal) {
             section("The wider goal", &format!("{goal}\n\nOther tasks do the rest of it. Do only yours."));
         }
 

@@ -4,18 +4,19 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use espalier_core::event::Kind;
 use espalier_core::outcome::{Cause, Delivery, Failure, Outage, Reason};
 use espalier_core::task::{ItemOracle, Task};
 use espalier_core::text::headline;
 use espalier_core::workflow::Publish;
 use espalier_git::{Oid, When};
 
-use super::{Attempt, Ladder};
+use super::{Attempt, Ladder, Reins};
 use crate::archive::{Kept, Proof, Receipts, subject};
 use crate::base::Step;
 use crate::forge::{Hitch, Hub, Proposal, branch_for};
 use crate::land::{land_one, message};
-use crate::live::Currency;
+use crate::live::{Currency, ItemTools, Wiring};
 use crate::project::short;
 use crate::shop::Stop;
 use crate::{Trouble, lock};
@@ -43,7 +44,25 @@ impl Ladder<'_> {
         Ok(hub.ok_or_else(|| why("this is a plan"))?.map_err(|lack| why(lack))?)
     }
 
+    pub(super) fn tools<'t>(
+        &'t self,
+        task: &'t Task,
+        reins: &Reins,
+        listener: &'t (dyn Fn(Kind) + Sync),
+    ) -> crate::Result<Option<ItemTools<'t>>> {
+        let project = self.shop.project;
+        let (feed, wiring) = match (&self.live, task.trial.as_ref().and_then(|trial| trial.setting.tools.as_ref())) {
+            (Some(live), _) => (Some(live.feed), live.wiring.clone()),
+            (None, Some(tools)) => (None, Arc::new(Wiring::for_a_trial(project, tools, &reins.abort)?)),
+            (None, None) => return Ok(None),
+        };
+        ItemTools::new(project, feed, wiring, task, listener).map(Some)
+    }
+
     pub(super) fn tips(&self, task: &Task) -> Result<Tips, Stop> {
+        if let Some(trial) = &task.trial {
+            return Ok(Tips { own: self.revision(task, &trial.setting.base)?, target: None });
+        }
         let (project, item) = (self.shop.project, task.item());
         let fetch = |name: &str| self.hub()?.remote.fetch(project, name).map_err(|it| unavailable(FORGE, it));
         let branch = |name: &str| self.hub()?.remote.fetch_branch(project, name).map_err(|it| unavailable(FORGE, it));

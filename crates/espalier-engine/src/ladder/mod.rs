@@ -132,7 +132,7 @@ impl<'a> Ladder<'a> {
     pub fn climb(&self, job: &Job, reins: &Reins, voice: &Voice) -> Outcome {
         let name = format!("{}-{}.log", Timestamp::now().as_microsecond(), job.progress.attempts + 1);
         let transcript = self.shop.project.logs_of(&self.file.key, &job.task.id).join(name);
-        let (mut outcome, delivery) = match self.set_up(&job.task, &transcript, voice) {
+        let (mut outcome, delivery) = match self.set_up(&job.task, &transcript, reins, voice) {
             Ok(setting) => self.attempt(job, setting, reins, voice, |attempt| attempt.climb(&transcript)),
             Err(stop) => return Verdict::from(stop).into(),
         };
@@ -141,15 +141,20 @@ impl<'a> Ladder<'a> {
     }
 
     /// Rung 1: the base, pinned, and all else that the conductor alone can supply.
-    fn set_up<'s>(&'s self, task: &'s Task, transcript: &Path, voice: &Voice<'s>) -> Result<Setting<'s>, Stop> {
+    fn set_up<'s>(
+        &'s self,
+        task: &'s Task,
+        transcript: &Path,
+        reins: &Reins,
+        voice: &Voice<'s>,
+    ) -> Result<Setting<'s>, Stop> {
         let project = self.shop.project;
         if let Some(flaw) = task.assignment.as_ref().and_then(|assignment| assignment.flaw.as_ref()) {
             let message =
                 format!("{flaw}.\nCorrect the workflow; `{{% if item.FIELD %}}` guards a field that may be missing.");
             return Err(Failure::of_plan(Reason::Template, message).into());
         }
-        let tools = self.live.as_ref().map(|live| ItemTools::new(project, live.feed, &live.wiring, task, voice.event));
-        let (tips, tools) = (self.tips(task)?, tools.transpose()?);
+        let (tips, tools) = (self.tips(task)?, self.tools(task, reins, voice.event)?);
         let (needs, ingredients) = {
             let groundwork = lock(self.groundwork);
             (groundwork.needs_of(task), groundwork.ingredients(task, tips.own))

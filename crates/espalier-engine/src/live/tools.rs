@@ -1,6 +1,6 @@
 //! A workflow's tools, bound to one version of one item. They never write for a stale attempt, or twice.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use espalier_core::event::Kind;
 use espalier_core::task::Task;
@@ -18,8 +18,9 @@ const MOST_WRITES: usize = 100;
 
 pub struct ItemTools<'a> {
     project: &'a Project,
-    feed: &'a Feed<'a>,
-    wiring: &'a Wiring,
+    /// A trial has none. Its writes are recorded, and not run.
+    feed: Option<&'a Feed<'a>>,
+    wiring: Arc<Wiring>,
     task: &'a Task,
     listener: &'a (dyn Fn(Kind) + Sync),
     /// The calls that succeeded for this version. The lock also keeps calls from overlapping.
@@ -37,8 +38,8 @@ pub fn validator(schema: &Value) -> Result<jsonschema::Validator, String> {
 impl<'a> ItemTools<'a> {
     pub fn new(
         project: &'a Project,
-        feed: &'a Feed<'a>,
-        wiring: &'a Wiring,
+        feed: Option<&'a Feed<'a>>,
+        wiring: Arc<Wiring>,
         task: &'a Task,
         listener: &'a (dyn Fn(Kind) + Sync),
     ) -> Result<Self> {
@@ -81,7 +82,10 @@ impl<'a> ItemTools<'a> {
             }
             self.must_be_current()?;
         }
-        let answer = tool.call(item, input, &key).map_err(|trouble| self.wiring.redactor.text(&trouble.message))?;
+        let answer = match self.feed {
+            None if is_write => format!("Recorded: {name} {input}"),
+            _ => tool.call(item, input, &key).map_err(|trouble| self.wiring.redactor.text(&trouble.message))?,
+        };
         let answer = self.wiring.redactor.text(&answer);
         if is_write || record.iter().all(|call| call.tool != name) {
             let kept = if is_write { beginning(&answer, 64 << 10) } else { String::new() };
@@ -97,7 +101,7 @@ impl<'a> ItemTools<'a> {
     }
 
     fn must_be_current(&self) -> Result<(), String> {
-        match self.feed.currency(self.task) {
+        match self.feed.map_or(Ok(Currency::Current), |feed| feed.currency(self.task)) {
             Ok(Currency::Current) => Ok(()),
             Ok(Currency::Changed) => Err("the write is refused as stale: the item has changed; end your turn".into()),
             Ok(Currency::Gone) => {

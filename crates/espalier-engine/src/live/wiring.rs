@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use espalier_core::eval::Tools;
 use espalier_core::item::Item;
-use espalier_core::plan::Offer;
+use espalier_core::plan::{Offer, Plan};
 use espalier_core::pull::current_round;
 use espalier_core::secrets;
 use espalier_core::workflow::{Binding, MOST_ITEMS, Publish, ToolUse, Workflow};
@@ -75,6 +76,13 @@ impl Wiring {
         let redactor = Redactor::new(secrets.map(|secret| secret.value));
         let tools = workflow.tools.iter().filter_map(tool).collect();
         Ok(Self { workflow, tools, hub, redactor, key: file.key.clone(), source })
+    }
+
+    /// The tools of a workflow, for a trial of one of its items.
+    pub fn for_a_trial(project: &Project, tools: &Tools, cancel: &Cancel) -> Result<Self> {
+        let workflow = Workflow { source: tools.source.clone(), tools: tools.uses.clone(), ..Workflow::default() };
+        let plan = Plan { workflow: Some(workflow), ..Plan::default() };
+        Self::new(project, &PlanFile::new(project, tools.workflow.clone(), plan), cancel)
     }
 
     /// One whole observation, with what has become of our pull requests.

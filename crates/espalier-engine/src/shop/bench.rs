@@ -17,6 +17,7 @@ use espalier_exam::junit::Report;
 use espalier_git::{Context, Lease, Oid};
 use espalier_process::{Cancel, Command, Ending, Log, Redactor, Stream, Tail, sandbox_on_offer};
 
+use super::blinkers::Blinkers;
 use super::reports::{read_reports, reports};
 use super::site::{Group, Site, Spot};
 use super::{Shop, Stop};
@@ -122,15 +123,20 @@ impl<'a> Bench<'a> {
         Spot { head: self.base.commit, tree: self.base.tree }
     }
 
-    fn site(&mut self, group: Group, user: &str) -> Result<&mut Site<'a>> {
+    fn site(&mut self, group: Group, task: &Task) -> Result<&mut Site<'a>> {
         Ok(match self.sites.entry(group) {
             Entry::Occupied(held) => held.into_mut(),
-            Entry::Vacant(free) => free.insert(Site::new(self.shop.project, group, user, self.trusted.is_some())?),
+            Entry::Vacant(free) => {
+                let (project, named) = (self.shop.project, &self.shop.confinement.named);
+                let trial = task.trial.as_ref().filter(|_| group == Group::Build);
+                let blinkers = trial.map(|trial| Blinkers::new(project, trial, self.base.commit, named)).transpose()?;
+                free.insert(Site::new(project, group, &task.id, self.trusted.is_some(), blinkers)?)
+            }
         })
     }
 
     pub fn workspace(&mut self, group: Group, task: &Task) -> Result<&mut Lease<'a>> {
-        Ok(&mut self.site(group, &task.id)?.lease)
+        Ok(&mut self.site(group, task)?.lease)
     }
 
     /// Hands every workspace back to the pool.
@@ -155,7 +161,7 @@ impl<'a> Bench<'a> {
                 .into());
             }
         }
-        let site = self.site(group, &task.id)?;
+        let site = self.site(group, task)?;
         let is_set_up = site.reset(spot, attributes, surroundings)?;
         lay(&mut site.lease, &copies)?;
         if is_set_up {
@@ -166,11 +172,11 @@ impl<'a> Bench<'a> {
             (Some(command), None) => Some(self.execute(group, Trial { gate: Rung::Setup, task, command, spot })?),
             (Some(command), Some(head)) => {
                 let spot = Spot { head, tree: self.shop.project.repo.commit(head)?.tree };
-                self.site(group, &task.id)?.reset(spot, attributes, surroundings)?;
+                self.site(group, task)?.reset(spot, attributes, surroundings)?;
                 Some(self.execute(group, Trial { gate: Rung::Setup, task, command, spot })?)
             }
         };
-        self.site(group, &task.id)?.settle(spot, attributes, surroundings)?;
+        self.site(group, task)?.settle(spot, attributes, surroundings)?;
         let Some(failed) = set_up.filter(|run| !run.passed()) else { return Ok(()) };
         let (cause, on) =
             if spot.tree == attributes { (Cause::Plan, "before any work") } else { (Cause::Work, "on the result") };
@@ -241,7 +247,7 @@ impl<'a> Bench<'a> {
             &task.surroundings,
             &task.gates.junit,
             task.policy.timeout,
-            is_per_task.then_some(&task.id),
+            is_per_task.then_some(task.id_for_commands()),
             // Any program may read ESPALIER_ITEM.
             task.item().map(|_| task.version()),
         ))
@@ -265,7 +271,7 @@ impl<'a> Bench<'a> {
             return Err(Stop::Interrupted);
         }
         let (stdout, machine) = (self.log.redactor().text(&stdout.text()), self.shop.machine.clone());
-        let site = self.site(group, &task.id)?;
+        let site = self.site(group, task)?;
         // A full disk makes any command fail, and that is nobody's work.
         if exit.ending != Ending::Exited(0) && output.contains("No space left on device") && is_full(&site.tmp) {
             return Err(crate::Error::System(format!(
@@ -312,13 +318,13 @@ impl<'a> Bench<'a> {
         let (shop, attempt, base, cancel) = (self.shop, self.attempt, self.base.commit, self.cancel.clone());
         let agent = agent.and_then(|choice| Some((choice.vendor.as_str(), shop.footprint(choice)?)));
         let desk = self.desk.clone();
-        let site = self.site(group, &task.id)?;
+        let site = self.site(group, task)?;
         let dir = site.lease.enter().to_owned();
         let mut env = shop.env.clone();
         env.extend(agent.iter().flat_map(|(_, footprint)| footprint.env.clone()));
         env.extend(shop.task_env(task));
         let about = [
-            ("ESPALIER_TASK", task.id.clone()),
+            ("ESPALIER_TASK", task.id_for_commands().to_owned()),
             ("ESPALIER_ATTEMPT", attempt.to_string()),
             ("ESPALIER_BASE", base.to_string()),
             ("ESPALIER_ROLE", group.role().to_owned()),
@@ -327,15 +333,21 @@ impl<'a> Bench<'a> {
         env.extend(about.map(|(name, value)| (name.into(), value.into())));
         env.extend([("TMPDIR".into(), site.tmp.clone().into()), ("PWD".into(), dir.clone().into())]);
         env.extend(desk.map(|address| (crate::desk::VARIABLE.into(), address.into())));
+        if let Some(trial) = task.trial.as_ref().filter(|_| group == Group::Build) {
+            env.insert("ESPALIER_TRIAL".into(), trial.number.to_string().into());
+        }
         if let Some(item) = task.item() {
             env.insert("ESPALIER_ITEM".into(), site.write_item(&item.to_json())?.into());
         }
-        let sandbox = match &task.surroundings.sandbox {
+        let mut sandbox = match &task.surroundings.sandbox {
             Sandbox::On { write } => {
                 Some(shop.confinement.sandbox([dir.clone(), site.tmp.clone()], write, agent.map(|it| it.0)))
             }
             Sandbox::Off => None,
         };
+        if let (Some(sandbox), Some(blinkers)) = (&mut sandbox, &site.blinkers) {
+            blinkers.narrow(sandbox);
+        }
         Ok(Command {
             argv: Vec::new(),
             dir,

@@ -66,6 +66,8 @@ const SHARED_TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 
 pub struct Confinement {
     common: Sandbox,
+    /// The files that the commands of the plan's agents name.
+    pub named: Vec<PathBuf>,
     /// What each vendor's CLI keeps in the user's home.
     footprints: Vec<(&'static str, Footprint)>,
 }
@@ -123,12 +125,17 @@ impl Confinement {
         let footprints = BUILT_IN_AGENTS.map(|(name, vendor)| (vendor, built_in[name].footprint(&project.env))).into();
         let common = Sandbox {
             own: Vec::new(),
+            readable: Vec::new(),
             writable,
             shared: SHARED_TEMPORARY.map(|path| real(Path::new(path))).into(),
             protected: protected.iter().map(|path| real(path)).collect(),
             hidden: hidden.iter().map(|path| real(path)).collect(),
         };
-        Self { common, footprints }
+        let commands = plan.agents.values().map(|agent| &agent.command);
+        let words =
+            commands.flat_map(|command| command.split(|c: char| c.is_whitespace() || "'\";|&<>()=".contains(c)));
+        let named = words.map(Path::new).filter(|path| path.is_absolute() && path.is_file()).map(real).collect();
+        Self { common, named, footprints }
     }
 
     /// The sandbox for a command that owns `own`, and runs an agent of `vendor` if there is one.

@@ -1,6 +1,7 @@
 //! Where commands run. A [`Shop`] serves one plan; a [`Bench`] serves one attempt, landing or check.
 
 mod bench;
+mod blinkers;
 mod confinement;
 mod ports;
 mod reports;

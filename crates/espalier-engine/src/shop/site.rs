@@ -9,6 +9,7 @@ use espalier_core::receipt::Cache;
 use espalier_core::task::Surroundings;
 use espalier_git::{Checkout, Context, Lease, Oid};
 
+use super::blinkers::Blinkers;
 use super::ports::Ports;
 use crate::{Project, Result};
 
@@ -53,6 +54,10 @@ pub struct Site<'a> {
     pub ports: Ports,
     pub tmp: PathBuf,
     pub cache: Cache,
+    /// Present for the builder of a trial.
+    pub blinkers: Option<Blinkers>,
+    /// What another builder left in its caches must go, as it may hold a solution.
+    must_start_cold: bool,
     ready: Option<Ready>,
 }
 
@@ -65,13 +70,25 @@ struct Ready {
 
 impl<'a> Site<'a> {
     /// A stranger's code gets workspaces whose caches nothing else uses.
-    pub fn new(project: &'a Project, group: Group, user: &str, is_strangers: bool) -> Result<Self> {
-        let pool = format!("{}{}", if is_strangers { "fork" } else { "" }, group.name());
+    pub fn new(
+        project: &'a Project,
+        group: Group,
+        user: &str,
+        is_strangers: bool,
+        blinkers: Option<Blinkers>,
+    ) -> Result<Self> {
+        let pool = match (is_strangers, &blinkers) {
+            (true, _) => format!("fork{}", group.name()),
+            (_, Some(_)) => "trial".to_owned(),
+            _ => group.name().to_owned(),
+        };
         Ok(Self {
             lease: project.pool.lease(&pool, user)?,
             ports: Ports::reserve()?,
             tmp: PathBuf::new(),
             cache: Cache::Cold,
+            must_start_cold: blinkers.is_some(),
+            blinkers,
             ready: None,
         })
     }
@@ -92,9 +109,16 @@ impl<'a> Site<'a> {
         surroundings: &Surroundings,
         keep: &(dyn Fn(&BStr) -> bool + Sync),
     ) -> Result<BTreeSet<BString>> {
-        let cache =
-            |path: &str| surroundings.cache().matches(path) || surroundings.cache().matches(&format!("{path}/."));
-        Ok(self.lease.check_out(Checkout { head: spot.head, tree: spot.tree, attributes, cache: &cache, keep })?)
+        let is_cold = std::mem::take(&mut self.must_start_cold);
+        let cache = |path: &str| {
+            !is_cold && (surroundings.cache().matches(path) || surroundings.cache().matches(&format!("{path}/.")))
+        };
+        let kept =
+            self.lease.check_out(Checkout { head: spot.head, tree: spot.tree, attributes, cache: &cache, keep })?;
+        if let Some(blinkers) = &self.blinkers {
+            self.lease.keep_to(&blinkers.past, spot.head, spot.tree)?;
+        }
+        Ok(kept)
     }
 
     /// Undoes whatever the last command did. Returns whether the workspace is still set up.

@@ -29,7 +29,7 @@ pub(crate) use self::ignores::BY_PRODUCTS;
 use self::record::Record;
 use self::scan::{Drift, Scan};
 pub use self::seal::{Fixtures, KEPT_ASIDE, LARGEST_FILE, Sealed};
-use crate::{Context, Kind, Repo, Result};
+use crate::{Context, Kind, Oid, Past, Repo, Result};
 
 /// Starts a saved record. Any other start, as from another version, reads as no record.
 const RECORD_FORMAT: &[u8] = b"espalier record 1\n";
@@ -102,6 +102,16 @@ impl Workspace {
         self.disk.make_folders(path.rsplit_once_str("/").map_or("".into(), |(folder, _)| folder.as_bstr()))?;
         self.disk.remove(path)?;
         self.disk.create(path, if executable { Kind::BlobExecutable } else { Kind::Blob }, bytes).map(drop)
+    }
+
+    /// Until the next checkout, its git directory has only the objects and tags of `past`, which is
+    /// that of `head`, and what `tree` adds to them.
+    pub fn keep_to(&mut self, past: &Past, head: Oid, tree: Oid) -> Result<()> {
+        let alternates = [past.objects.as_os_str().as_bytes(), b"\n"].concat();
+        self.put(".git/objects/info/alternates".into(), &alternates, false)?;
+        self.put(".git/packed-refs".into(), &past.tags, false)?;
+        let known = self.repo.commit(head)?.tree;
+        if tree == known { Ok(()) } else { self.repo.pack(&[tree], Some(known), &self.disk.root.join(".git/objects")) }
     }
 
     pub fn remove(&mut self, path: &str) -> Result<()> {

@@ -1,0 +1,1 @@
+after: Check your answer before you finish.

@@ -1,0 +1,1 @@
+before: You are a world-class mathematician.

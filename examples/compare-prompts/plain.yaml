@@ -1,0 +1,1 @@
+# No key is set, so this is the plan as it is.
