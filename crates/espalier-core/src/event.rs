@@ -38,6 +38,8 @@ pub enum Kind {
     Rung {
         rung: Rung,
         attempt: u32,
+        /// A busy conductor may pass the event on a little later than this.
+        reached: Timestamp,
     },
     /// What an agent is doing now. It is shown, but not stored.
     Activity {

@@ -280,6 +280,12 @@ impl Details {
         }
     }
 
+    pub(crate) fn of_standing(project: &Project, entry: Entry, Standing { task, progress, proof }: &Standing) -> Self {
+        // An item was proven under the workflow as it was then.
+        let task = proof.as_ref().map(|proof| proof.task()).filter(|_| task.item().is_some()).unwrap_or(task);
+        Self::new(project, entry, task, progress, proof.as_ref().map(|proof| &proof.receipt))
+    }
+
     /// For a receipt whose plan is not known here, as in a clone that fetched it.
     pub(crate) fn of_receipt(project: &Project, proof: &std::sync::Arc<crate::archive::Proof>) -> Result<Self> {
         let (task, tip) = (proof.task(), project.repo.resolve("HEAD"));
@@ -299,13 +305,10 @@ pub fn show(project: &Project, file: Option<&PlanFile>, id: &str, with_diff: boo
     let ledger = Ledger::open(project)?;
     let mut details = match Known::with_task_or_trial(project, &ledger, file, id) {
         Ok(known) => {
-            let mut standings = known.survey(project, &ledger)?;
+            let standings = known.survey(project, &ledger)?;
             let at = standings.iter().position(|it| it.task.id == id).unwrap_or_default();
             let entry = known.report(project, &standings[..=at])?.tasks.swap_remove(at);
-            let Standing { task, progress, proof } = standings.swap_remove(at);
-            // An item was proven under the workflow as it was then.
-            let task = proof.as_ref().map(|proof| proof.task()).filter(|_| task.item().is_some()).unwrap_or(&task);
-            Details::new(project, entry, task, &progress, proof.as_ref().map(|proof| &proof.receipt))
+            Details::of_standing(project, entry, &standings[at])
         }
         Err(unknown) => {
             Details::of_receipt(project, &Receipts::open(&project.repo)?.newest_where(id, |_| true)?.ok_or(unknown)?)?

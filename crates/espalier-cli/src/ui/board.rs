@@ -147,7 +147,7 @@ mod tests {
             |task: &str, kind| board.take(&Event { time, plan: String::new(), task: Some(task.into()), kind });
         tell("", Kind::RunStarted { tasks: 5, settled: 1, jobs: 4 });
         for id in ["export", "выгрузка-報告"] {
-            tell(id, Kind::Rung { rung: Rung::Work, attempt: 1 });
+            tell(id, Kind::Rung { rung: Rung::Work, attempt: 1, reached: jiff::Timestamp::now() });
         }
         tell("export", Kind::Activity { text: "Bash make\x1b[2J".into() });
         tell("export", Kind::Spending { usage: Usage { cost_usd: 0.5, ..Usage::default() } });

@@ -14,9 +14,9 @@ use super::transcript::LogFile;
 pub(super) struct Mark(pub Rung, pub Timestamp, pub u64);
 
 /// Adds what an event says of an attempt under way.
-pub(super) fn mark(marks: &mut Vec<Mark>, time: Timestamp, kind: &Kind) {
+pub(super) fn mark(marks: &mut Vec<Mark>, kind: &Kind) {
     match (kind, marks.last_mut()) {
-        (Kind::Rung { rung, .. }, _) => marks.push(Mark(*rung, time, 0)),
+        (Kind::Rung { rung, reached, .. }, _) => marks.push(Mark(*rung, *reached, 0)),
         // The work, and the proof that it gives of itself, are the builder's time.
         (Kind::Evidence { evidence }, Some(last)) if !matches!(evidence.gate, Rung::Work | Rung::Proof) => {
             last.2 += evidence.duration_ms;
@@ -104,7 +104,7 @@ impl Climb {
 fn steps(started: Timestamp, marks: &[Mark], ended: Option<Timestamp>) -> Vec<Step> {
     let base = Mark(Rung::Base, started, 0);
     let marks: Vec<_> = [&base].into_iter().chain(marks.iter().filter(|mark| mark.0 != Rung::Base)).collect();
-    // The conductor hears of a rung a moment after it was reached, which may be after the attempt's end.
+    // The clock may have been set meanwhile.
     let within = |time: Timestamp| time.min(ended.unwrap_or(time)).max(started);
     let mut steps = Vec::with_capacity(marks.len());
     for (at, Mark(rung, time, commands_ms)) in marks.iter().copied().enumerate() {

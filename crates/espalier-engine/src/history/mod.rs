@@ -5,7 +5,8 @@ mod run;
 mod store;
 mod transcript;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use espalier_core::outcome::Delivery;
 use espalier_core::progress::{Entry, State};
@@ -23,6 +24,7 @@ use crate::ledger::{Ledger, Search};
 use crate::plans::no_such_task;
 use crate::project::short;
 use crate::report::Known;
+use crate::survey::Standing;
 use crate::{Details, Error, PlanFile, PlanReport, Project, Result};
 
 /// A watch has no end, so a report on one run or task covers only this many of its latest attempts.
@@ -101,12 +103,13 @@ pub struct Card {
 
 pub fn board(project: &Project, key: &str) -> Result<Board> {
     let ledger = Ledger::open(project)?;
-    board_of(project, &ledger, &known(project, &ledger, key)?)
+    let known = known(project, &ledger, key)?;
+    board_of(project, &ledger, &known, &known.survey(project, &ledger)?)
 }
 
-fn board_of(project: &Project, ledger: &Ledger, known: &Known) -> Result<Board> {
-    let (key, standings) = (&known.file.key, known.survey(project, ledger)?);
-    let mut report = known.status(project, ledger, &standings)?;
+fn board_of(project: &Project, ledger: &Ledger, known: &Known, standings: &[Standing]) -> Result<Board> {
+    let key = &known.file.key;
+    let mut report = known.status(project, ledger, standings)?;
     let mut under_way: HashMap<_, _> = store::under_way(ledger, key)?.into_iter().collect();
     let mut cards = Vec::with_capacity(standings.len());
     for (entry, standing) in std::mem::take(&mut report.tasks).into_iter().zip(standings) {
@@ -115,11 +118,11 @@ fn board_of(project: &Project, ledger: &Ledger, known: &Known) -> Result<Board> 
             state if state.is_settled() => store::of_task(ledger, key, &entry.id, 1)?.pop(),
             _ => None,
         };
-        let failure = standing.progress.failure.filter(|_| entry.state == State::Quarantined);
+        let failure = standing.progress.failure.as_ref().filter(|_| entry.state == State::Quarantined);
         cards.push(Card {
             needs: standing.task.needs.clone(),
             can_land: entry.state == State::Verified && standing.progress.delivery == Delivery::Branch,
-            allow: failure.map(|failure| failure.allow).unwrap_or_default(),
+            allow: failure.map(|failure| failure.allow.clone()).unwrap_or_default(),
             rung: latest.as_ref().filter(|it| it.ended.is_none()).and_then(|it| it.steps.last()).map(|step| step.rung),
             started: latest.as_ref().map(|climb| climb.started),
             ended: latest.and_then(|climb| climb.ended),
@@ -143,23 +146,25 @@ pub struct Story {
 pub fn story(project: &Project, key: &str, id: &str) -> Result<Story> {
     let ledger = Ledger::open(project)?;
     let known = known(project, &ledger, key)?;
-    let Board { report, mut cards } = board_of(project, &ledger, &known)?;
+    let standings = known.survey(project, &ledger)?;
+    let Board { report, mut cards } = board_of(project, &ledger, &known, &standings)?;
     let unknown = || no_such_task(id, &known.file.name, cards.iter().map(|card| &*card.entry.id));
-    let card = cards.remove(cards.iter().position(|card| card.entry.id == id).ok_or_else(unknown)?);
+    let at = cards.iter().position(|card| card.entry.id == id).ok_or_else(unknown)?;
+    let (card, standing) = (cards.remove(at), &standings[at]);
 
     let mut climbs = store::of_task(&ledger, key, id, MOST_OF_A_TASK)?;
     if card.rung.is_some() {
         let live = store::under_way(&ledger, key)?.into_iter().find(|(task, _)| task == id);
-        climbs.extend(live.map(|(_, climb)| with_agent(climb, known.file.plan.tasks.iter().find(|it| it.id == id))));
+        climbs.extend(live.map(|(_, climb)| with_agent(climb, Some(&standing.task))));
     }
     let mut climbs = climb::with_transcripts(climbs, log_files(&project.logs_of(key, id)));
     climbs.drain(..climbs.len().saturating_sub(MOST_OF_A_TASK as usize));
 
     let entries =
         |keep: &dyn Fn(&Card) -> bool| cards.iter().filter(|it| keep(it)).map(|it| it.entry.clone()).collect();
-    let needs: std::collections::HashSet<_> = card.needs.iter().collect();
+    let needs: HashSet<_> = card.needs.iter().collect();
     Ok(Story {
-        details: crate::show(project, Some(&known.file), id, false)?,
+        details: Details::of_standing(project, card.entry.clone(), standing),
         target: report.target,
         needs: entries(&|other| needs.contains(&other.entry.id)),
         needed_by: entries(&|other| other.needs.iter().any(|need| need == id)),
@@ -168,7 +173,7 @@ pub fn story(project: &Project, key: &str, id: &str) -> Result<Story> {
     })
 }
 
-fn with_agent(climb: Climb, task: Option<&std::sync::Arc<Task>>) -> Climb {
+fn with_agent(climb: Climb, task: Option<&Arc<Task>>) -> Climb {
     Climb { agent: task.and_then(|task| task.agent_for(climb.number)).map(ToString::to_string), ..climb }
 }
 

@@ -40,7 +40,7 @@ pub fn index(db: &Connection, plan: &str, number: i64, event: &Event) -> rusqlit
             let mut known = db.prepare_cached("SELECT number, marks FROM climbs WHERE plan = ? AND id = ?")?;
             let known = known.query_row([plan, id], |row| Ok((row.get(0)?, parsed(row, 1)?))).optional()?;
             let (number, mut marks) = known.unwrap_or_else(|| (1, Vec::new()));
-            mark(&mut marks, *time, kind);
+            mark(&mut marks, kind);
             start_climb(id, if let Kind::Rung { attempt, .. } = kind { *attempt } else { number }, &marks)
         }
         (Some(id), Kind::Attempt { .. }) => {

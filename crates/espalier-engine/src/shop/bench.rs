@@ -115,7 +115,7 @@ impl<'a> Bench<'a> {
 
     pub fn reach(&mut self, rung: Rung) {
         if self.rung.replace(rung) != Some(rung) {
-            (self.listener)(Kind::Rung { rung, attempt: self.attempt });
+            (self.listener)(Kind::Rung { rung, attempt: self.attempt, reached: jiff::Timestamp::now() });
         }
     }
 
