@@ -120,7 +120,12 @@ test("retry with a note, allow, skip, cancel and land", async (t) => {
   const act = async (id, button, state, note) => {
     await node(page, id).click();
     await press(page, button);
-    if (note) await page.getByLabel("Note for the agent").fill(note);
+    if (note) {
+      await page.getByLabel("Note for the agent").fill(note);
+      await page.keyboard.press("Escape");
+      await page.locator("dialog").waitFor({ state: "detached" });
+      await press(page, button);
+    }
     await confirm(page);
     await see(page, ".toast", `${id} is ${state}`);
     await see(page, ".meta", state);

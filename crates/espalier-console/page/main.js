@@ -111,7 +111,7 @@ for (let shown = ""; ; ) {
   const [began, before] = [performance.now(), loaded];
   await refresh();
   const showing = JSON.stringify([latest?.plans, latest?.actions, outage?.message]);
-  if (loaded !== before || showing !== shown || wanted().plan?.running) draw();
+  if (loaded !== before || showing !== shown || (wanted().view?.grows && wanted().plan?.running)) draw();
   [shown, lastPlace] = [showing, wanted().place];
   // A very large plan is asked for less often, which leaves the machine to the work.
   const rest = document.hidden ? HIDDEN_BEAT_MS : Math.max(BEAT_MS, Math.min(5000, 4 * (performance.now() - began)));

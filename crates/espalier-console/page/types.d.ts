@@ -216,6 +216,8 @@ interface View<Data> {
   reads: string[];
   /** For figures that grow while the plan runs, even if nothing happens. */
   staleAfterMs?: number;
+  /** It draws bars that grow with the time. */
+  grows?: boolean;
   load(params: Params): Promise<Data>;
   title(data: Data, params: Params): string;
   draw(data: Data, params: Params): Child;

@@ -177,11 +177,7 @@ impl Outcome {
         let why =
             first.message.as_deref().unwrap_or("Its work or gates have changed in the plan, or a need has not landed.");
         let others = if left.len() > 1 { format!(" and {} more", left.len() - 1) } else { String::new() };
-        Self {
-            is_good: false,
-            message: format!("{done} `{}`{others} did not land. {why}", first.id),
-            next: first.next.clone(),
-        }
+        Self { is_good: false, message: format!("{done} `{}`{others} did not land. {why}", first.id), next: None }
     }
 }
 

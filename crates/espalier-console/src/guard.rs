@@ -26,7 +26,7 @@ const HEADERS: [(&str, &str); 6] = [
     ("x-content-type-options", "nosniff"),
 ];
 
-/// They live only in this process, so no agent finds them in a file, and they die with it.
+/// They die with this process, so whoever takes the port next learns nothing from an old tab.
 pub struct Keys {
     pub token: String,
     pass: String,

@@ -20,9 +20,9 @@ export function headline(text) {
   return uncoloured(text).trim().split("\n", 1)[0];
 }
 
-/** @param {string} word */
+/** A path or a name at the start stays as it is. @param {string} word */
 export function capital(word) {
-  return word.charAt(0).toUpperCase() + word.slice(1);
+  return word.replace(/^[a-z](?=[a-z']*(\s|$))/, (first) => first.toUpperCase());
 }
 
 /** A stable word such as `old_tests`, for reading. @param {string} word */
@@ -63,7 +63,7 @@ const COMPACT = new Intl.NumberFormat("en", { notation: "compact" });
 const MOMENT = new Intl.DateTimeFormat(undefined, {
   month: "short",
   day: "numeric",
-  hour: "2-digit",
+  hour: "numeric",
   minute: "2-digit",
 });
 

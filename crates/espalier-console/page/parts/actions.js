@@ -22,6 +22,8 @@ const GOOD_NEWS_MS = 6000;
 let asking;
 /** @type {Map<number, "shown" | "fading" | "gone">} The actions that this page began, or saw under way. */
 const followed = new Map();
+/** @type {Map<string, string>} Notes, kept so that leaving the dialog to read the changes loses none. */
+const drafts = new Map();
 
 /** @param {string} label @param {Question} question @param {string} [tone] */
 function button(label, question, tone) {
@@ -72,6 +74,11 @@ export function taskActions(plan, card, target) {
 
 /** @param {string} plan @param {Card} card */
 function retry(plan, card) {
+  const draft = `${plan} ${card.id}`;
+  /** @param {HTMLTextAreaElement} note */
+  const mount = (note) => note.setRangeText(drafts.get(draft) ?? "", 0, 0, "end");
+  /** @param {{target: HTMLTextAreaElement}} event */
+  const oninput = ({ target }) => drafts.set(draft, target.value);
   /** @type {Question} */
   const question = {
     title: `Retry \`${card.id}\``,
@@ -79,7 +86,11 @@ function retry(plan, card) {
     confirm: "Retry",
     tone: "primary",
     fields: [
-      field("Note for the agent", "Optional. It is added to the prompt.", h("textarea", { name: "note", rows: 4 })),
+      field(
+        "Note for the agent",
+        "Optional. It is added to the prompt.",
+        h("textarea", { name: "note", rows: 4, mount, oninput }),
+      ),
       field(
         "Or a fix made by hand",
         "A branch or commit, judged at once with no agent.",

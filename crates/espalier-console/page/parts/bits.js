@@ -13,7 +13,7 @@ export const isActive = (entry) => entry.state === "running" || entry.state === 
 
 /** A task's state, with its rung or its reason. @param {Card} card */
 export function standing(card) {
-  const detail = isActive(card) ? card.rung : (needsYou(card) || card.reason === "held") && card.reason;
+  const detail = isActive(card) ? card.rung : card.reason !== card.state && card.reason;
   return capital(card.state) + (detail ? ` · ${spaced(detail)}` : "");
 }
 

@@ -2,7 +2,7 @@
 
 import { get, now } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { compact, count, duration, figure, moment, spaced, spent } from "../lib/text.js";
+import { between, compact, count, duration, figure, moment, spaced, spent } from "../lib/text.js";
 import { stop } from "../parts/actions.js";
 import { elapsed, meta, meter, notice, panel, prose, some, table, taskLink } from "../parts/bits.js";
 import { icon } from "../parts/icons.js";
@@ -21,6 +21,7 @@ export const run = {
   section: "runs",
   reads: ["run"],
   staleAfterMs: 2000,
+  grows: true,
   load: ({ plan, run }) => get("run", { plan, run }),
   title: (run) => `Run ${run.number}`,
   draw(run, params) {
@@ -125,7 +126,7 @@ function reading(note) {
     case "paused":
       return [
         "paused",
-        `${note.vendor} was paused until ${moment(note.until)} (${spaced(note.reason)}). ${note.message}`,
+        `${note.vendor} was paused for ${duration(Math.round(between(note.time, note.until) / 1000) * 1000)} (${spaced(note.reason)}). ${note.message}`,
       ];
     case "observed":
       return note.trouble

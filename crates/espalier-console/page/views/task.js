@@ -5,19 +5,7 @@ import { h } from "../lib/dom.js";
 import { link } from "../lib/route.js";
 import { capital, count, duration, moment, spaced, spent, uncoloured } from "../lib/text.js";
 import { taskActions } from "../parts/actions.js";
-import {
-  command,
-  elapsed,
-  isActive,
-  meta,
-  needsYou,
-  panel,
-  prose,
-  some,
-  standing,
-  taskLink,
-  verdictOf,
-} from "../parts/bits.js";
+import { command, elapsed, isActive, meta, panel, prose, some, standing, taskLink, verdictOf } from "../parts/bits.js";
 import { changes } from "../parts/changes.js";
 import { icon } from "../parts/icons.js";
 import { receipt } from "../parts/receipt.js";
@@ -36,6 +24,7 @@ const BLAME = {
 export const task = {
   section: "tasks",
   reads: ["task"],
+  grows: true,
   load: ({ plan, task }) => get("task", { plan, task }),
   title: ({ card }) => `${card.id} is ${card.state}`,
   draw(story, params) {
@@ -103,9 +92,9 @@ function explanation(story, params) {
   const gaps = details.unchecked.length;
   return h(
     "section.explanation",
-    { class: needsYou(card) ? "bad" : "", "aria-label": "Why" },
+    { class: `state-${card.state}`, "aria-label": "Why" },
     h("p.lead", {}, message && isActive(card) && "Last time: ", prose(first)),
-    detail && !isActive(card) && h("pre", { tabindex: 0 }, detail),
+    detail && !isActive(card) && particulars(card, detail),
     h(
       "dl.facts",
       {},
@@ -131,17 +120,25 @@ function explanation(story, params) {
   );
 }
 
+/** What follows a message's first line: advice, a patch, or output whose end matters most. @param {Card} card @param {string} text */
+function particulars({ cause, reason }, text) {
+  if (cause !== "work" && reason !== "setup" && text.split("\n").length <= 3) return h("p.advice", {}, prose(text));
+  const mount = (/** @type {Element} */ box) => /^@@ /m.test(text) || box.scrollTo(0, box.scrollHeight);
+  return h("pre", { key: text, tabindex: 0, mount }, text);
+}
+
 /** Whoever reads this has already taken the steps `show` and `log`. @param {Card} card */
 function nextStep(card) {
-  if (!card.next || isActive(card) || card.next === "espalier status") return null;
+  const isQueued = card.next === "espalier status";
+  if (!card.next || isActive(card) || (isQueued && card.cause !== "provider")) return null;
   /** @type {Child} */
-  let step = command(card.next);
+  let step = isQueued ? "It starts again by itself when the pause ends. Retry tries it at once." : command(card.next);
   if (card.allow.length > 0)
     step = ["Read the changes. Allow them if they are right, or else retry with a note. ", step];
   else if (card.next.startsWith("espalier show") && card.state === "quarantined")
     step = "Read the transcript, then retry with a note or with a fix of your own.";
   else if (card.next.startsWith("espalier show") && card.state === "blocked")
-    step = "Edit the task in the plan, then retry it.";
+    step = "Edit the task in the plan, then run the plan again.";
   return [h("dt", {}, "Next"), h("dd", {}, step)];
 }
 
