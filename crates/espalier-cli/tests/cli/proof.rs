@@ -162,7 +162,9 @@ fn the_builders_proof_joins_the_receipt_reaches_the_auditor_and_survives_new_gat
         w.plan_file("plan.yaml", LOOP, json!({"agents": agents, "tasks": proven(keys)}))
     };
     w.run(&plan(json!({"audit": "critic"}))).exits(0);
-    assert!(w.probed("critic.prompt").contains(r#""misfire":"It could be empty.","unchecked":"Encoding.""#));
+    for claim in [r#""misfire":"It could be empty.""#, r#""unchecked":"Encoding.""#] {
+        assert!(w.probed("critic.prompt").contains(claim));
+    }
     w.run(&plan(json!({"smoke": "true"}))).exits(0);
     assert_eq!(w.starts(), 1);
     let shown = w
