@@ -218,3 +218,16 @@ test("a long transcript is read a few pages at a time, with no line lost, and ca
   });
   assert.deepEqual(faults, []);
 });
+
+test("a paused provider is named on the board, on its task and in the run", async (t) => {
+  const world = scratch(t);
+  world.plan("exit 75", { a: asks("a") });
+  const { page, faults } = await visit(browser, await world.start("run", "plan.yaml", "--console", "--port", "0").url);
+  await see(page, ".notice", "acme is paused until");
+  await node(page, "a", "Ready · unavailable").click();
+  await see(page, ".explanation", "The provider.");
+  await follow(page, "Runs");
+  await follow(page, "Run 1");
+  await see(page, ".lane", "acme paused");
+  assert.deepEqual(faults, []);
+});

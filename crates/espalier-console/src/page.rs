@@ -20,7 +20,16 @@ pub async fn serve(uri: Uri) -> Response {
         _ => "text/plain; charset=utf-8",
     };
     match Files::get(path) {
-        Some(file) => ([(header::CONTENT_TYPE, kind)], file.data).into_response(),
+        Some(file) => {
+            let preloads = (path == "index.html").then(|| [(header::LINK, preloads())]);
+            ([(header::CONTENT_TYPE, kind)], preloads, file.data).into_response()
+        }
         None => (StatusCode::NOT_FOUND, "The console has no such page.\n").into_response(),
     }
+}
+
+/// Has the browser fetch every module at once, not import by import.
+fn preloads() -> String {
+    let modules = Files::iter().filter(|path| path.ends_with(".js"));
+    modules.map(|path| format!("</{path}>; rel=modulepreload")).collect::<Vec<_>>().join(", ")
 }

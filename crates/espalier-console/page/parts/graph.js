@@ -7,7 +7,7 @@ import { headline } from "../lib/text.js";
 import { elapsed, iconButton, isActive, needsYou, standing } from "./bits.js";
 import { icon } from "./icons.js";
 
-const ZOOM = { least: 0.05, readable: 0.75, most: 1.5, step: 1.25 };
+const ZOOM = { least: 0.05, far: 0.35, readable: 0.75, most: 1.5, step: 1.25 };
 
 /** What outlasts a drawing, so that coming back from a task finds the graph as it was left. */
 let kept = fresh("");
@@ -57,7 +57,10 @@ export function graph(plan, cards, matches) {
         { style: { width: `${laid.width * zoom}px`, height: `${laid.height * zoom}px` } },
         h(
           "div.canvas",
-          { style: { scale: zoom, "--node-width": `${NODE.width}px`, "--node-height": `${NODE.height}px` } },
+          {
+            class: zoom < ZOOM.far ? "far" : "",
+            style: { scale: zoom, "--node-width": `${NODE.width}px`, "--node-height": `${NODE.height}px` },
+          },
           h("svg.edges", { ...size, "aria-hidden": true }, edges),
           cards.map((card) => node(plan, card, matching.has(card))),
         ),

@@ -6,6 +6,7 @@ import { duration, moment, spaced } from "../lib/text.js";
 import { elapsed, panel, some, taskLink, verdictOf } from "./bits.js";
 import { icon } from "./icons.js";
 
+const LANES = 40;
 const [SECOND, MINUTE, HOUR] = [1000, 60_000, 3_600_000];
 const TICKS = [
   ...[10, 25, 50, 100, 250, 500],
@@ -90,11 +91,9 @@ export function timeline(run, end, params) {
     );
   });
   const isNarrowed = params.only === "critical";
-  const [shown, more] = some(
-    "lanes",
-    run.lanes.filter((lane) => lane.is_critical || !isNarrowed),
-    40,
-  );
+  const lanes = run.lanes.filter((lane) => lane.is_critical || !isNarrowed);
+  // In a long run that is still going, the latest matter most.
+  const [shown, more] = some("lanes", run.running && lanes.length > LANES ? lanes.reverse() : lanes, LANES);
   const onclick = () => amend({ ...params, only: isNarrowed ? null : "critical" });
   return panel(
     "Timeline",

@@ -178,6 +178,7 @@ class Reader {
     mark.setAttribute("data-current", "");
     this.frame.scrollTop +=
       mark.getBoundingClientRect().top - this.frame.getBoundingClientRect().top - this.frame.clientHeight / 2;
+    mark.scrollIntoView({ block: "nearest" });
   }
 
   onscroll = () => {

@@ -161,7 +161,7 @@ function attempts(climbs, chosen, params) {
       climb === chosen && ladder(climb),
     );
   });
-  const [shown, more] = some("attempts", rows, 8);
+  const [shown, more] = some("attempts", rows, Math.max(8, climbs.length - climbs.indexOf(chosen)));
   return panel("Attempts", null, h("ol.attempts", {}, shown), more);
 }
 
