@@ -111,10 +111,17 @@ impl Pool {
 
     /// Saves the records of this process's workspaces, and lets others have them.
     pub fn release(&self) {
-        for slot in lock(&self.free).drain().flat_map(|(_, slots)| slots) {
-            // A record is only a cache.
-            _ = slot.workspace.save();
-        }
+        let slots: Vec<_> = lock(&self.free).drain().flat_map(|(_, slots)| slots).collect();
+        // The end of a watch waits on the kernel, so they all wait together.
+        std::thread::scope(|scope| {
+            for slot in slots {
+                // A record is only a cache.
+                _ = std::thread::Builder::new().spawn_scoped(scope, move || {
+                    _ = slot.workspace.save();
+                    drop(slot);
+                });
+            }
+        });
     }
 }
 

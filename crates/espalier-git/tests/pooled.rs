@@ -10,7 +10,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use espalier_git::{Checkout, Fixtures, Kind, Leaf, Oid, Pool, Repo, When, remove_all};
+use espalier_git::{Checkout, Fixtures, Kind, Leaf, Oid, Pool, Repo, When, Workspace, remove_all};
 use fastrand::Rng;
 
 /// Few, so that files, links and folders keep taking each other's places.
@@ -21,7 +21,7 @@ const IGNORES: [&str; 4] = ["", "out\n", "/a/*\n!/a/a.txt\n", "a/\n*.txt\n"];
 
 #[test]
 fn checkouts_and_seals_agree_with_git() {
-    for seed in 0..std::env::var("ESPALIER_TEST_SEEDS").map_or(5, |count| count.parse().unwrap()) {
+    for seed in 0..std::env::var("ESPALIER_TEST_SEEDS").map_or(6, |count| count.parse().unwrap()) {
         history(seed);
     }
 }
@@ -51,13 +51,22 @@ fn history(seed: u64) {
         }
         let head = repo.write_commit(tree, &[], "Start\n", When::Fixed(0)).unwrap();
         let mut lease = pool.lease("build", "test").unwrap();
-        lease.check_out(Checkout { head, tree, attributes: tree, cache: &|_| false, keep: &|_| false }).unwrap();
+        if seed % 2 == 0 {
+            lease.watch();
+        }
+        // A folder counts as unchanged only once a scan has found it so.
+        for _ in 0..random.usize(1..=3) {
+            lease.enter();
+            check_out(&mut lease, head, tree);
+        }
         remove_all(&model).unwrap();
         fs::create_dir(&model).unwrap();
         git(&["read-tree", &tree.to_string()]);
         git(&["checkout-index", "--all"]);
         let root = lease.enter().to_owned();
         assert_eq!(listing(&root), listing(&model), "checkout, seed {seed}, round {round}");
+        let indexed = Command::new("git").current_dir(&root).args(["ls-files", "--stage"]).output().unwrap();
+        assert_eq!(String::from_utf8_lossy(&indexed.stdout), git(&["ls-files", "--stage"]), "seed {seed}");
 
         for _ in 0..random.usize(..12) {
             let choices = random.u64(..);
@@ -79,9 +88,46 @@ fn history(seed: u64) {
             trees.push(sealed.tree);
         }
         drop(lease);
-        if random.bool() {
+        if random.u8(..4) == 0 {
             pool.release();
         }
+    }
+}
+
+fn check_out(workspace: &mut Workspace, head: Oid, tree: Oid) {
+    workspace.check_out(Checkout { head, tree, attributes: tree, cache: &|_| false, keep: &|_| false }).unwrap();
+}
+
+#[test]
+fn a_watched_workspace_misses_no_change() {
+    let scripts = [
+        "printf 'two\\n' > a/b/file",
+        "ln a/b/file ../link && printf 'two\\n' > ../link && rm ../link",
+        "ln a/b/file a/c/link && printf 'two\\n' > a/c/link && rm a/c/link",
+        "mv a ../away && printf 'two\\n' > ../away/b/file && mv ../away a",
+        "cp -r a/b ../copy && printf 'two\\n' > ../copy/file && mv a/b ../old && mv ../copy a/b",
+        "printf 'two\\n' > a/c/file && mv a/b a/d && mv a/c a/b && mv a/d a/c",
+        "rm -r a/b && mkdir a/b && printf 'two\\n' > a/b/file",
+        "printf 'two\\n' > ../new && mv ../new a/b/file",
+    ];
+    for script in scripts {
+        let folder = tempfile::tempdir().unwrap();
+        let repo = Repo::init(folder.path()).unwrap();
+        let file = |text: &str| Some(Leaf { kind: Kind::Blob, id: repo.write_blob(text.as_bytes()).unwrap() });
+        let files = ["a/b/file", "a/c/file"].map(|path| (path.into(), file("one\n")));
+        let tree = repo.edit(repo.empty_tree(), files).unwrap();
+        let head = repo.write_commit(tree, &[], "Start\n", When::Fixed(0)).unwrap();
+        let pool = Pool::new(&repo, folder.path().join("pool"));
+        let mut lease = pool.lease("build", "test").unwrap();
+        lease.watch();
+        for _ in 0..3 {
+            check_out(&mut lease, head, tree);
+            let fsck = Command::new("git").arg("fsck").current_dir(lease.enter()).output().unwrap();
+            assert!(fsck.status.success(), "{fsck:?}");
+        }
+        assert!(Command::new("sh").args(["-ec", script]).current_dir(lease.enter()).status().unwrap().success());
+        let sealed = lease.seal(tree, tree, &Fixtures::default(), &|_| false).unwrap();
+        assert_eq!(sealed.tree, repo.edit(tree, [("a/b/file".into(), file("two\n"))]).unwrap(), "{script}");
     }
 }
 

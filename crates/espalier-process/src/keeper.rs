@@ -14,7 +14,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, kill_process, kill_process_group, setsid, wait};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGTERM};
 
-use crate::sandbox::Rules;
+use crate::sandbox::{RuleBook, Rules};
 use crate::wire::{self, Launch, Reply, Request};
 use crate::{platform, sandbox_on_offer};
 
@@ -64,6 +64,7 @@ impl Keeper {
     }
 
     fn serve(self) -> io::Result<()> {
+        let mut book = RuleBook::default();
         while !self.told_to_quit.load(Ordering::Relaxed) {
             if !self.await_event(true, None) {
                 continue;
@@ -71,7 +72,7 @@ impl Keeper {
             // A `Stop` that comes now is for a command that has ended by itself.
             if let (Request::Run(launch), files) = wire::receive(&self.socket)? {
                 let reply = self
-                    .run(&launch, files)
+                    .run(&launch, files, &mut book)
                     .unwrap_or_else(|error| Reply::Failed { errno: error.raw_os_error(), message: error.to_string() });
                 // A command that was ended by a signal to the keeper did not fail by itself.
                 if !self.told_to_quit.load(Ordering::Relaxed) {
@@ -82,9 +83,9 @@ impl Keeper {
         Ok(())
     }
 
-    fn run(&self, launch: &Launch, files: Vec<OwnedFd>) -> io::Result<Reply> {
+    fn run(&self, launch: &Launch, files: Vec<OwnedFd>, book: &mut RuleBook) -> io::Result<Reply> {
         let mut files = files.into_iter();
-        let rules = launch.sandbox.as_ref().map(Rules::build).transpose()?.flatten();
+        let rules = launch.sandbox.as_ref().map(|sandbox| book.rules(sandbox)).transpose()?.flatten();
         let sandbox = rules.as_ref().and(sandbox_on_offer()).map(str::to_owned);
         let leader = start(launch, rules, &mut files)?;
         let status = self.attend(leader);

@@ -22,16 +22,16 @@ pub struct Sandbox {
 
 #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
 impl Sandbox {
-    fn readable(&self) -> Vec<PathBuf> {
+    fn readable(&self, listed: &mut Vec<PathBuf>) -> Vec<PathBuf> {
         let mut paths = [&self.own[..], &self.readable].concat();
-        carve(Path::new("/"), &self.hidden.iter().collect::<Vec<_>>(), &mut paths);
+        carve(Path::new("/"), &self.hidden.iter().collect::<Vec<_>>(), &mut paths, listed);
         paths
     }
 
-    fn writable(&self) -> Vec<PathBuf> {
+    fn writable(&self, listed: &mut Vec<PathBuf>) -> Vec<PathBuf> {
         let closed: Vec<_> = self.protected.iter().chain(&self.hidden).collect();
         let mut paths = self.own.clone();
-        self.writable.iter().for_each(|path| carve(path, &closed, &mut paths));
+        self.writable.iter().for_each(|path| carve(path, &closed, &mut paths, listed));
         let is_clear = |path: &&PathBuf| !closed.iter().any(|it| it.starts_with(path) || path.starts_with(it));
         paths.extend(self.shared.iter().filter(is_clear).cloned());
         paths
@@ -39,7 +39,8 @@ impl Sandbox {
 }
 
 /// Landlock can only grant, so "all of `path` but `holes`" is spelt out as the siblings of each hole.
-fn carve(path: &Path, holes: &[&PathBuf], granted: &mut Vec<PathBuf>) {
+/// The folders whose entries that depends on go into `listed`.
+fn carve(path: &Path, holes: &[&PathBuf], granted: &mut Vec<PathBuf>, listed: &mut Vec<PathBuf>) {
     if holes.iter().any(|hole| path.starts_with(hole)) {
         return;
     }
@@ -47,10 +48,11 @@ fn carve(path: &Path, holes: &[&PathBuf], granted: &mut Vec<PathBuf>) {
     if inside.is_empty() {
         return granted.push(path.to_owned());
     }
+    listed.push(path.to_owned());
     for entry in path.read_dir().into_iter().flatten().flatten() {
         // A link is judged by where it leads, and that may be into a hole.
         if entry.file_type().is_ok_and(|kind| !kind.is_symlink()) {
-            carve(&entry.path(), &inside, granted);
+            carve(&entry.path(), &inside, granted, listed);
         }
     }
 }
@@ -58,7 +60,9 @@ fn carve(path: &Path, holes: &[&PathBuf], granted: &mut Vec<PathBuf>) {
 #[cfg(target_os = "linux")]
 mod system {
     use std::io;
+    use std::os::unix::fs::MetadataExt;
     use std::sync::LazyLock;
+    use std::time::{Duration, SystemTime};
 
     use landlock::{
         ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr, RulesetCreated,
@@ -94,14 +98,62 @@ mod system {
 
     pub struct Rules(RulesetCreated);
 
-    impl Rules {
-        pub fn build(sandbox: &Sandbox) -> io::Result<Option<Self>> {
+    /// Building rules takes longer than many a command, so they are kept while the disk looks the same.
+    #[derive(Default)]
+    pub struct RuleBook(Vec<Page>);
+
+    struct Page {
+        sandbox: Sandbox,
+        rules: Rules,
+        /// What the paths that the sandbox names were, and the folders that were listed.
+        inodes: Vec<Option<u64>>,
+        listed: Vec<PathBuf>,
+        since: SystemTime,
+    }
+
+    fn inodes(sandbox: &Sandbox, listed: &[PathBuf]) -> Vec<Option<u64>> {
+        let paths = [&sandbox.own[..], &sandbox.writable, &sandbox.shared, &sandbox.readable, listed];
+        paths.into_iter().flatten().map(|path| Some(path.symlink_metadata().ok()?.ino())).collect()
+    }
+
+    impl Page {
+        fn is_current(&self) -> bool {
+            let is_older =
+                |folder: &PathBuf| folder.metadata().and_then(|it| it.modified()).is_ok_and(|at| at < self.since);
+            self.listed.iter().all(is_older) && inodes(&self.sandbox, &self.listed) == self.inodes
+        }
+    }
+
+    impl RuleBook {
+        const MOST_PAGES: usize = 16;
+        /// File times lag behind the clock by up to this much.
+        const TICK: Duration = Duration::from_millis(20);
+
+        pub fn rules(&mut self, sandbox: &Sandbox) -> io::Result<Option<Rules>> {
             let Some((abi, _)) = *OFFERED else { return Ok(None) };
+            let known = self.0.iter().position(|page| page.sandbox == *sandbox).map(|at| self.0.remove(at));
+            let page = match known.filter(Page::is_current) {
+                Some(page) => page,
+                None => {
+                    let (since, mut listed) = (SystemTime::now() - Self::TICK, Vec::new());
+                    let rules = Rules::build(abi, sandbox, &mut listed)?;
+                    Page { sandbox: sandbox.clone(), rules, inodes: inodes(sandbox, &listed), listed, since }
+                }
+            };
+            let rules = Rules(page.rules.0.try_clone()?);
+            self.0.insert(0, page);
+            self.0.truncate(Self::MOST_PAGES);
+            Ok(Some(rules))
+        }
+    }
+
+    impl Rules {
+        fn build(abi: ABI, sandbox: &Sandbox, listed: &mut Vec<PathBuf>) -> io::Result<Self> {
             let mut ruleset = create(abi).map_err(io::Error::other)?;
             let write = handled(abi) & !(AccessFs::MakeBlock | AccessFs::MakeChar);
             let grants = [
-                (sandbox.readable(), AccessFs::ReadFile.into()),
-                (sandbox.writable(), write),
+                (sandbox.readable(listed), AccessFs::ReadFile.into()),
+                (sandbox.writable(listed), write),
                 (DEVICES.map(PathBuf::from).into(), AccessFs::WriteFile | AccessFs::ReadFile),
             ];
             for (paths, access) in grants {
@@ -117,7 +169,7 @@ mod system {
                         ruleset.set_compatibility(CompatLevel::BestEffort).add_rule(rule).map_err(io::Error::other)?;
                 }
             }
-            Ok(Some(Self(ruleset)))
+            Ok(Self(ruleset))
         }
 
         /// Confines this process and all that it starts.
@@ -138,16 +190,21 @@ mod system {
 
     pub enum Rules {}
 
-    impl Rules {
-        pub fn build(_: &super::Sandbox) -> std::io::Result<Option<Self>> {
+    #[derive(Default)]
+    pub struct RuleBook {}
+
+    impl RuleBook {
+        pub fn rules(&mut self, _: &super::Sandbox) -> std::io::Result<Option<Rules>> {
             Ok(None)
         }
+    }
 
+    impl Rules {
         pub fn enforce(self) -> std::io::Result<()> {
             match self {}
         }
     }
 }
 
-pub(crate) use system::Rules;
 pub use system::sandbox_on_offer;
+pub(crate) use system::{RuleBook, Rules};

@@ -5,11 +5,10 @@ use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 
 use bstr::{BStr, ByteSlice};
-use gix::index::entry::{Flags, Mode, Stat, stat};
 use rustix::fs::CWD;
 
 use super::disk::Disk;
-use super::record::{Folder, Node, Stamp, Time};
+use super::record::{Folder, Stamp, Time};
 use super::scan::look;
 use crate::{Context, Kind, Oid, Repo, Result, When};
 
@@ -95,7 +94,7 @@ impl GitDir {
         }
         let tree = files.tree.map(|tree| tree.0);
         if self.indexed != tree {
-            replace(".git/index", &index(repo, files)?)?;
+            replace(".git/index", &super::index::encode(files, repo.0.hash))?;
         }
         let names =
             FOLDERS.into_iter().chain(template.0.iter().map(|(name, _)| *name)).chain([".git/HEAD", ".git/index"]);
@@ -106,32 +105,4 @@ impl GitDir {
         };
         Ok(())
     }
-}
-
-fn index(repo: &Repo, files: &Folder) -> Result<Vec<u8>> {
-    let time = |time: Time| stat::Time { secs: (time / 1_000_000_000) as u32, nsecs: (time % 1_000_000_000) as u32 };
-    let stat = |stamp: Stamp| Stat {
-        mtime: time(stamp.modified),
-        ctime: time(stamp.changed),
-        ino: stamp.inode as u32,
-        size: stamp.size as u32,
-        ..Stat::default()
-    };
-    let mut state = gix::index::State::new(repo.0.hash);
-    files.visit("".into(), &mut |path, node| {
-        let (stat, id, mode) = match node {
-            Node::File(file) => {
-                (file.stamp.map(stat), file.id, Mode::from(gix::objs::tree::EntryMode::from(file.leaf().kind)))
-            }
-            Node::Submodule(commit) => (None, *commit, Mode::COMMIT),
-            Node::Folder(_) => return,
-        };
-        state.dangerously_push_entry(stat.unwrap_or_default(), id.0, Flags::empty(), mode, path);
-    });
-    state.sort_entries();
-    let mut bytes = Vec::new();
-    gix::index::File::from_state(state, "index")
-        .write_to(&mut bytes, Default::default())
-        .doing(|| "encode a workspace's index")?;
-    Ok(bytes)
 }

@@ -6,9 +6,12 @@ mod disk;
 mod filters;
 mod gitdir;
 mod ignores;
+mod index;
 mod record;
 mod scan;
 mod seal;
+mod sentry;
+mod taint;
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -29,10 +32,14 @@ pub(crate) use self::ignores::BY_PRODUCTS;
 use self::record::Record;
 use self::scan::{Drift, Scan};
 pub use self::seal::{Fixtures, KEPT_ASIDE, LARGEST_FILE, Sealed};
+use self::sentry::{Heard, Sentry};
 use crate::{Context, Kind, Oid, Past, Repo, Result};
 
 /// Starts a saved record. Any other start, as from another version, reads as no record.
-const RECORD_FORMAT: &[u8] = b"espalier record 1\n";
+const RECORD_FORMAT: &[u8] = b"espalier record 2\n";
+
+/// Watching has a price of its own, so it starts once scans have had this many entries to look at.
+const WORTH_WATCHING: usize = 4_000;
 
 pub struct Workspace {
     repo: Repo,
@@ -44,6 +51,9 @@ pub struct Workspace {
     submodules: BTreeMap<BString, Workspace>,
     /// No process has run here since the last scan.
     undisturbed: bool,
+    sentry: Option<Sentry>,
+    /// How many entries were scanned with no sentry.
+    scanned: usize,
 }
 
 impl Workspace {
@@ -65,6 +75,8 @@ impl Workspace {
             git_dir: GitDir::default(),
             submodules: BTreeMap::new(),
             undisturbed: false,
+            sentry: None,
+            scanned: 0,
         })
     }
 
@@ -134,9 +146,26 @@ impl Workspace {
         entries.flat_map(below).collect()
     }
 
+    /// Has the kernel report changes from now on, where it can. Large workspaces do so by themselves.
+    pub fn watch(&mut self) {
+        self.sentry = self.sentry.take().or_else(Sentry::new);
+    }
+
     fn scan(&mut self) -> Result<Vec<Drift>> {
         make_folder(&self.disk.root)?;
-        let scan = Scan { fence: self.record.fence, undisturbed: std::mem::take(&mut self.undisturbed) };
+        let undisturbed = std::mem::take(&mut self.undisturbed);
+        match self.sentry.as_ref().map(Sentry::listen) {
+            Some(Heard::Only(folders)) => folders.iter().for_each(|path| self.record.root.unsettle(path.as_ref())),
+            Some(Heard::Anything) => self.record.root.unsettle_all(),
+            None if undisturbed => {}
+            None => {
+                self.scanned += self.record.root.size();
+                if self.scanned >= WORTH_WATCHING {
+                    self.watch();
+                }
+            }
+        }
+        let scan = Scan { fence: self.record.fence, undisturbed, sentry: self.sentry.as_ref() };
         scan.folder(CWD, self.disk.root.as_os_str().as_bytes().as_bstr(), "".into(), &mut self.record.root)
     }
 

@@ -16,13 +16,14 @@ use crate::{Error, Kind, Leaf, Oid, Repo, Result};
 pub type Time = i64;
 
 /// Any write to a file changes its ctime, and no program can set that back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp {
     pub inode: u64,
     pub changed: Time,
     pub modified: Time,
     pub size: u64,
     pub mode: u32,
+    pub links: u32,
 }
 
 impl From<Stat> for Stamp {
@@ -35,6 +36,7 @@ impl From<Stat> for Stamp {
             modified: time(stat.st_mtime as i64, stat.st_mtime_nsec as i64),
             size: stat.st_size as u64,
             mode: stat.st_mode as u32,
+            links: stat.st_nlink as u32,
         }
     }
 }
@@ -76,6 +78,9 @@ pub struct Folder {
     /// The last scan found all below here as recorded, and the record has not changed since.
     #[serde(skip)]
     pub settled: bool,
+    /// The folder's inode, if the sentry watches it and all below it.
+    #[serde(skip)]
+    pub watched: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -91,6 +96,9 @@ pub struct File {
     pub link: bool,
     pub executable: bool,
     pub stamp: Option<Stamp>,
+    /// Whether the sentry watches the file that has this stamp.
+    #[serde(skip)]
+    pub is_watched: bool,
 }
 
 impl File {
@@ -165,6 +173,7 @@ impl Folder {
                             link: kind == Kind::Link,
                             executable: kind == Kind::BlobExecutable,
                             stamp: None,
+                            is_watched: false,
                         }),
                     };
                     self.entries.insert(name, node);
@@ -189,9 +198,31 @@ impl Folder {
         let (name, rest) = path.split_once_str("/").unwrap_or((path, b""));
         match self.entries.get_mut(name.as_bstr()) {
             Some(Node::Folder(folder)) => folder.set_stamp(rest.as_bstr(), stamp),
-            Some(Node::File(file)) => file.stamp = Some(stamp),
+            Some(Node::File(file)) => (file.stamp, file.is_watched) = (Some(stamp), false),
             _ => {}
         }
+    }
+
+    /// Has the next scan look at the folder at `path`.
+    pub fn unsettle(&mut self, path: &BStr) {
+        self.settled = false;
+        let (name, rest) = path.split_once_str("/").unwrap_or((path, b""));
+        if let Some(Node::Folder(folder)) = self.entries.get_mut(name.as_bstr()) {
+            folder.unsettle(rest.as_bstr());
+        }
+    }
+
+    pub fn unsettle_all(&mut self) {
+        (self.settled, self.watched) = (false, None);
+        for node in self.entries.values_mut() {
+            if let Node::Folder(folder) = node {
+                folder.unsettle_all();
+            }
+        }
+    }
+
+    pub fn size(&self) -> usize {
+        self.entries.values().map(|node| if let Node::Folder(folder) = node { 1 + folder.size() } else { 1 }).sum()
     }
 
     pub fn forget_stamps(&mut self) {

@@ -9,8 +9,12 @@ use rustix::fs::{AtFlags, Dir, Mode, OFlags, chmodat, fstat, openat, statat};
 use rustix::io::Errno;
 
 use super::record::{File, Folder, Id, Node, Stamp, Time};
+use super::sentry::Sentry;
 use crate::tree::join;
 use crate::{Context, Result};
+
+/// A folder with fewer entries below it is not shared out between threads.
+const SMALL: usize = 300;
 
 pub enum Drift {
     /// A recorded file that is not known to be as recorded. `found` is what is there now.
@@ -23,17 +27,30 @@ pub enum Drift {
     Submodule { path: BString, commit: Id, found: Option<Stamp> },
 }
 
-pub struct Scan {
+pub struct Scan<'a> {
     pub fence: Time,
     /// No process has run since the last scan, so settled folders can be passed over.
     pub undisturbed: bool,
+    /// Is shown each thing before the scan looks at it, so that no change falls between the two.
+    pub sentry: Option<&'a Sentry>,
 }
 
-impl Scan {
+impl Scan<'_> {
+    /// Whether the folder is known to be as recorded. Had a watched one changed, it would not be settled.
+    fn passes_over(&self, parent: BorrowedFd, name: &BStr, record: &Folder) -> bool {
+        let is_in_place = |inode| look(parent, name).is_ok_and(|found| found.is_some_and(|it| it.inode == inode));
+        record.settled && (self.undisturbed || record.watched.is_some_and(is_in_place))
+    }
+
     pub fn folder(&self, parent: BorrowedFd, name: &BStr, path: &BStr, record: &mut Folder) -> Result<Vec<Drift>> {
-        if self.undisturbed && record.settled {
+        if self.passes_over(parent, name, record) {
             return Ok(Vec::new());
         }
+        self.read(parent, name, path, record)
+    }
+
+    fn read(&self, parent: BorrowedFd, name: &BStr, path: &BStr, record: &mut Folder) -> Result<Vec<Drift>> {
+        (record.settled, record.watched) = (false, None);
         let reading = || format!("read the folder {path:?} of a workspace");
         let dir = match open_folder(parent, name) {
             Ok(dir) => dir,
@@ -43,6 +60,7 @@ impl Scan {
             }
             Err(error) => return Err(error).doing(reading),
         };
+        let mut sentry = self.sentry.filter(|sentry| sentry.watch_folder(dir.as_fd(), path));
         let mut drift = Vec::new();
         let mut folders = Vec::new();
         let mut extras = Vec::new();
@@ -55,11 +73,14 @@ impl Scan {
         for (name, node) in &mut record.entries {
             let (name, look) = (name.as_bstr(), || look(dir.as_fd(), name.as_ref()).doing(reading));
             match node {
+                Node::Folder(folder) if self.passes_over(dir.as_fd(), name, folder) => {}
                 Node::Folder(folder) => folders.push((name, folder)),
                 Node::Submodule(commit) => {
                     drift.push(Drift::Submodule { path: join(path, name), commit: *commit, found: look()? })
                 }
                 Node::File(file) => {
+                    file.is_watched = file.is_watched || sentry.is_some_and(|it| it.watch_file(dir.as_fd(), name));
+                    sentry = sentry.filter(|_| file.is_watched);
                     let found = look()?;
                     if found != file.stamp || found.is_none_or(|stamp| stamp.changed >= self.fence) {
                         drift.push(Drift::File { path: join(path, name), file: *file, found });
@@ -67,11 +88,22 @@ impl Scan {
                 }
             }
         }
-        let below = folders
-            .into_par_iter()
-            .map(|(name, folder)| self.folder(dir.as_fd(), name, join(path, name).as_ref(), folder));
-        drift.extend(below.collect::<Result<Vec<_>>>()?.into_iter().flatten());
+        // Waking other threads costs more than following one change down.
+        let is_small =
+            folders.iter().all(|(_, folder)| self.undisturbed || folder.watched.is_some() || folder.size() < SMALL);
+        let read =
+            |(name, folder): (&BStr, &mut Folder)| self.read(dir.as_fd(), name, join(path, name).as_ref(), folder);
+        let below: Result<Vec<_>> = if is_small {
+            folders.into_iter().map(read).collect()
+        } else {
+            folders.into_par_iter().map(read).collect()
+        };
+        drift.extend(below?.into_iter().flatten());
         record.settled = drift.is_empty();
+        let is_watched = |node: &Node| !matches!(node, Node::Folder(Folder { watched: None, .. }));
+        if sentry.is_some() && record.entries.values().all(is_watched) {
+            record.watched = Some(Stamp::from(fstat(&dir).doing(reading)?).inode);
+        }
         Ok(drift)
     }
 }
