@@ -9,7 +9,7 @@ pub mod verdicts;
 
 use espalier_core::outcome::Failure;
 use espalier_core::proof::Claim;
-use espalier_core::task::Task;
+use espalier_core::task::{Oracle, Task, Work};
 use espalier_core::text::some_of;
 use espalier_core::usage::Budget;
 use espalier_exam::{Change, Exam, OldTests};
@@ -90,6 +90,7 @@ pub fn judge(bench: &mut Bench, case: &Case, result: Spot) -> Result<Findings, S
     let verdict = court.sit();
     court.trees.iter().try_for_each(|tree| tree.was_readable())?;
     verdict?;
+    court.bench.vouch()?;
 
     let Court { mut findings, referee, exam, change, .. } = court;
     let own = exam.own_exam(&change);
@@ -114,6 +115,7 @@ impl Court<'_, '_> {
         self.markers()?;
         self.scope()?;
         self.tamper()?;
+        self.run_on_base_first()?;
         self.oracles()?;
         self.smoke()?;
         self.old_tests()?;
@@ -122,6 +124,18 @@ impl Court<'_, '_> {
         self.holdout()?;
         self.case.proof.clone()?;
         self.audit()
+    }
+
+    /// Later gates compare with these runs. Made now, they need no cache cleansed of the work.
+    fn run_on_base_first(&mut self) -> Result<(), Stop> {
+        let gates = &self.task.gates;
+        let smoke = gates.smoke.as_deref().filter(|_| !gates.junit.is_empty());
+        let tests =
+            gates.oracle.as_ref().filter(|it| matches!(it, Oracle::NewTests(_)) && self.task.work != Work::Join);
+        for command in smoke.into_iter().chain(tests.map(Oracle::command)) {
+            self.bench.on_base_if_possible(self.task, command)?;
+        }
+        Ok(())
     }
 
     /// The hunks of `paths`, for a message.

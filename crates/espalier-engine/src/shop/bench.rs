@@ -139,6 +139,11 @@ impl<'a> Bench<'a> {
         Ok(&mut self.site(group, task)?.lease)
     }
 
+    /// The work has passed, so what it added to caches may stay.
+    pub fn vouch(&mut self) -> Result<()> {
+        Ok(self.sites.values_mut().try_for_each(|site| site.lease.vouch())?)
+    }
+
     /// Hands every workspace back to the pool.
     pub fn release(&mut self) {
         self.sites.clear();
@@ -162,6 +167,7 @@ impl<'a> Bench<'a> {
             }
         }
         let site = self.site(group, task)?;
+        site.guard_caches(spot.tree == attributes)?;
         let is_set_up = site.reset(spot, attributes, surroundings)?;
         lay(&mut site.lease, &copies)?;
         if is_set_up {

@@ -62,6 +62,11 @@ const TOOLS: [&str; 13] = [
 /// Where the tools of forges keep their tokens, within the folder of settings.
 const FORGE_LOGINS: [&str; 5] = ["gh", "glab-cli", "tea", "hub", "git/credentials"];
 
+/// Where browsers keep their profiles, and in them the console's token: in the home folder, and among settings.
+const BROWSERS_AT_HOME: [&str; 3] = [".mozilla", "snap/firefox/common", "snap/chromium/common"];
+const BROWSERS_IN_SETTINGS: [&str; 6] =
+    ["mozilla", "google-chrome", "chromium", "BraveSoftware", "microsoft-edge", "vivaldi"];
+
 const SHARED_TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 
 pub struct Confinement {
@@ -111,10 +116,14 @@ impl Confinement {
         protected.extend(search_path.into_iter().flat_map(std::env::split_paths).filter(|folder| folder.is_absolute()));
         protected.extend(home.iter().flat_map(|home| TOOLS.map(|tool| home.join(tool))));
         let settings = variable("XDG_CONFIG_HOME").or_else(|| Some(home.as_ref()?.join(".config")));
-        let logins = settings.iter().flat_map(|folder| FORGE_LOGINS.map(|login| folder.join(login)));
-        let logins =
-            logins.chain(variable("GH_CONFIG_DIR")).chain(home.iter().map(|home| home.join(".git-credentials")));
-        let logins = logins.filter(|path| path.exists());
+        let mut logins = Vec::from_iter(variable("GH_CONFIG_DIR"));
+        if let Some(settings) = settings {
+            logins.extend(FORGE_LOGINS.iter().chain(&BROWSERS_IN_SETTINGS).map(|name| settings.join(name)));
+        }
+        if let Some(home) = &home {
+            logins.extend([".git-credentials"].iter().chain(&BROWSERS_AT_HOME).map(|name| home.join(name)));
+        }
+        logins.retain(|path| path.exists());
         let holdouts = plan.patterns().filter_map(|task| Some(task.gates.holdout.as_ref()?.dir.clone()));
         let hidden: std::collections::BTreeSet<_> = holdouts
             .chain(logins)

@@ -36,6 +36,11 @@ impl Group {
         }
     }
 
+    /// Whether it runs work that is still to be judged, to judge it.
+    fn judges(self) -> bool {
+        matches!(self, Self::Gate | Self::Holdout | Self::Audit)
+    }
+
     /// `ESPALIER_ROLE`.
     pub fn role(self) -> &'static str {
         if matches!(self, Self::Build | Self::Audit) { self.name() } else { "gate" }
@@ -50,6 +55,7 @@ pub struct Spot {
 }
 
 pub struct Site<'a> {
+    group: Group,
     pub lease: Lease<'a>,
     pub ports: Ports,
     pub tmp: PathBuf,
@@ -82,8 +88,11 @@ impl<'a> Site<'a> {
             (_, Some(_)) => "trial".to_owned(),
             _ => group.name().to_owned(),
         };
+        let mut lease = project.pool.lease(&pool, user)?;
+        lease.cleanse()?;
         Ok(Self {
-            lease: project.pool.lease(&pool, user)?,
+            group,
+            lease,
             ports: Ports::reserve()?,
             tmp: PathBuf::new(),
             cache: Cache::Cold,
@@ -119,6 +128,19 @@ impl<'a> Site<'a> {
             self.lease.keep_to(&blinkers.past, spot.head, spot.tree)?;
         }
         Ok(kept)
+    }
+
+    /// Keeps work that may yet fail from leaving anything in the caches for the base, or for other work.
+    pub fn guard_caches(&mut self, is_on_base: bool) -> Result<()> {
+        if !self.group.judges() {
+            return Ok(());
+        }
+        if !is_on_base {
+            self.lease.taint()?;
+        } else if self.lease.cleanse()? {
+            self.ready = None;
+        }
+        Ok(())
     }
 
     /// Undoes whatever the last command did. Returns whether the workspace is still set up.

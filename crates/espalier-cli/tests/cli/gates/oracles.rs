@@ -113,6 +113,24 @@ fn without_a_cache_one_run_of_a_gate_cannot_sway_the_next() {
 }
 
 #[test]
+fn work_that_fails_leaves_nothing_in_the_gates_caches() {
+    let w = World::with(&[(".gitignore", "target\nnode_modules\n"), ("lib.sh", "")]);
+    let setup = "mkdir -p target node_modules; test -f target/sound || echo $$ > target/sound
+        test -f node_modules/dep || echo 'fine() { false; }' > node_modules/dep";
+    let oracle = ". node_modules/dep; . ./lib.sh; cat target/sound; test -f target/planted || fine";
+    let task = |run: &str| json!({"t": {"setup": setup, "run": run, "oracle": oracle, "attempts": 1}});
+    let sound = || w.sh("cat \"$ESPALIER_HOME\"/pools/*/gate-0/work/target/sound");
+    w.run(&w.plan("", json!({"warm": {"setup": setup, "run": "touch a", "oracle": "test -f a"}}))).exits(0);
+    let built_by_verified_work = sound();
+    for plant in ["touch target/planted", "echo \"fine() { true; }\" > node_modules/dep"] {
+        w.run(&w.plan("", task(&format!("echo '{plant}; exit 1' > lib.sh")))).exits(1);
+        let idle = w.run(&w.plan("", task(&format!("echo '# {plant}' > lib.sh"))));
+        idle.exits(1).task("t", json!({"reason": "oracle"}));
+        assert_eq!(sound(), built_by_verified_work);
+    }
+}
+
+#[test]
 fn a_holdout_catches_special_cases_and_keeps_its_secret() {
     let w = calculator();
     let dir = w.root.join("holdout");

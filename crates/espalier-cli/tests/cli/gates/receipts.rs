@@ -58,12 +58,12 @@ fn show_gives_each_command_and_what_was_not_checked() {
     let runs: Vec<_> = evidence.iter().map(|it| json!([it["gate"], it["command"], it["exit_status"]])).collect();
     let expected = json!([
         ["baseline", "sh check.sh", 1],
-        ["oracle", "sh check.sh", 0],
         ["baseline", "sh suite.sh", 0],
+        ["oracle", "sh check.sh", 0],
         ["smoke", "sh suite.sh", 0],
     ]);
     assert_eq!(json!(runs), expected);
-    assert_eq!(evidence[1]["tree"], w.git(&["rev-parse", "node/t^{tree}"]));
+    assert_eq!(evidence[2]["tree"], w.git(&["rev-parse", "node/t^{tree}"]));
     let text =
         w.espalier(&["show", "t", "--diff"]).says("cache cold").says("No auditor tried the misfire").says("+mul()");
     assert!(!text.out.contains("No smoke") && !text.out.contains("No junit"), "{text}");

@@ -101,8 +101,8 @@ fn an_item_is_finished_by_its_own_closing_write() {
 fn the_agent_never_holds_the_operators_token_or_chooses_the_item() {
     let mut w = World::new();
     w.env.insert("TRACKER_TOKEN".into(), "very-secret-value".into());
-    write(&w.home, &[(".config/gh/hosts.yml", "very-secret-value")]);
-    let script = r#"echo '{"id": "other"}' > $ESPALIER_ITEM; { env; cat ~/.config/gh/hosts.yml; espalier tool post; } > $P/seen"#;
+    write(&w.home, &[(".config/gh/hosts.yml", "very-secret-value"), (".mozilla/profile", "very-secret-value")]);
+    let script = r#"echo '{"id": "other"}' > $ESPALIER_ITEM; { env; cat ~/.config/gh/hosts.yml ~/.mozilla/*; espalier tool post; } > $P/seen"#;
     let path = workflow(&w, script, reviewer(json!({"command": "echo token $TRACKER_TOKEN; cat $ESPALIER_ITEM"})));
     report(&w, json!([{"id": "mine"}]));
     once(&w, &path).exits(0);
