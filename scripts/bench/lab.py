@@ -31,7 +31,9 @@ def show(seconds: float) -> str:
 
 def row(what: str, ours: float, theirs: float | None = None, against: str = "", note: str = "") -> None:
     other = "" if theirs is None else f"{show(theirs)} {against}".strip()
-    ratio = "" if theirs is None else f"{max(theirs / ours, ours / theirs):.1f}x {'faster' if ours < theirs else 'slower'}"
+    ratio = (
+        "" if theirs is None else f"{max(theirs / ours, ours / theirs):.1f}x {'faster' if ours < theirs else 'slower'}"
+    )
     print(f"| {what} | {show(ours)}{note} | {other} | {ratio} |", flush=True)
 
 
@@ -103,7 +105,9 @@ class Lab:
         return [node(at, needs) for at, needs in enumerate(shape(kind, count))]
 
     def plan(self, kind: str, count: int, **defaults: object) -> Path:
-        tasks = {id: {"needs": needs, "run": work, "oracle": check} for id, needs, work, check in self.nodes(kind, count)}
+        tasks = {
+            id: {"needs": needs, "run": work, "oracle": check} for id, needs, work, check in self.nodes(kind, count)
+        }
         return self.file({"defaults": {"smoke": "test -d made", "scope": "made", **defaults}, "tasks": tasks})
 
     def ours(self, repo: Path, kind: str, count: int, **defaults: object) -> Cost:
@@ -114,4 +118,6 @@ class Lab:
             {"id": id, "needs": needs, "work": {"command": work}, "accept": {"smoke": f"{check} && {smoke}"}}
             for id, needs, work, check in self.nodes(kind, count)
         ]
-        return self.time(repo, sys.executable, HERE / "plain-git-ladder", self.file({"nodes": nodes}), "--jobs", os.cpu_count())
+        return self.time(
+            repo, sys.executable, HERE / "plain-git-ladder", self.file({"nodes": nodes}), "--jobs", os.cpu_count()
+        )

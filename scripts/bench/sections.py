@@ -57,7 +57,9 @@ def published_crate(lab: Lab, name: str, version: str) -> Path:
     host = lab.root / f"host-{name}"
     lab.time(lab.root, "cargo", "new", "--vcs", "none", host)
     lab.time(host, "cargo", "add", f"{name}@={version}")
-    found = json.loads(subprocess.check_output(["cargo", "metadata", "--format-version", "1"], cwd=host, stderr=subprocess.DEVNULL))
+    found = json.loads(
+        subprocess.check_output(["cargo", "metadata", "--format-version", "1"], cwd=host, stderr=subprocess.DEVNULL)
+    )
     repo = lab.root / name
     shutil.copytree(Path(next(it["manifest_path"] for it in found["packages"] if it["name"] == name)).parent, repo)
     (repo / ".gitignore").write_text("/target\n")
@@ -95,7 +97,9 @@ def cache(lab: Lab) -> None:
     fill = "mkdir target && cd target && for n in $(seq 100); do mkdir $n && (cd $n && seq 1000 | xargs touch); done"
     lab.ours(heavy, "chain", 2, setup=f"test -d target || {{ {fill}; }}")
     lab.ours(plain, "chain", 2)
-    ours, theirs = lab.medians(lambda: lab.ours(heavy, "chain", 20).seconds / 20, lambda: lab.ours(plain, "chain", 20).seconds / 20)
+    ours, theirs = lab.medians(
+        lambda: lab.ours(heavy, "chain", 20).seconds / 20, lambda: lab.ours(plain, "chain", 20).seconds / 20
+    )
     row("a task, with 100,000 cached files", ours, theirs, "with none")
 
 
@@ -108,7 +112,9 @@ def scale(lab: Lab) -> None:
 def agents(lab: Lab) -> None:
     talk = "for n in $(seq 20); do seq 20000; sleep 0.5; done; touch $ESPALIER_TASK"
     tasks = {f"t{at}": {"prompt": "Talk.", "oracle": f"test -f t{at}"} for at in range(200)}
-    plan = lab.file({"agents": {"talker": {"vendor": "none", "command": talk}}, "defaults": {"agent": "talker"}, "tasks": tasks})
+    plan = lab.file(
+        {"agents": {"talker": {"vendor": "none", "command": talk}}, "defaults": {"agent": "talker"}, "tasks": tasks}
+    )
     cost = lab.espalier(lab.repo(200), "run", plan, "--jobs", 200)
     row("200 agents at once, each streaming 2 MB over 10 s", cost.seconds, note=f", {cost.megabytes:.0f} MB")
 
@@ -142,10 +148,10 @@ def first_page(lab: Lab, repo: Path) -> float:
     with lab.start(repo, lab.binary, "console", stdout=subprocess.PIPE) as console:
         assert console.stdout is not None
         url = console.stdout.readline().decode().strip()
+        address, token = url.split("?token=")
         browser = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor())
-        page = browser.open(url)
-        page.read()
-        browser.open(page.url.split("?")[0].split("#")[0] + "api/overview").read()
+        browser.open(url).read()
+        browser.open(urllib.request.Request(f"{address}api/board", headers={"Authorization": f"Bearer {token}"})).read()
         seconds = time.perf_counter() - began
         console.terminate()
     return seconds
@@ -170,7 +176,17 @@ def proof(lab: Lab) -> None:
     repo = lab.repo(max(lab.sizes))
     alone(lab, "the end-of-turn hook, with no open proof", repo, "proof", "hook")
     lab.espalier(repo, "proof", "start", "--oracle", "false", "--misfire", "None.")
-    alone(lab, f"`proof run -- true`, {max(lab.sizes):,} files", repo, "proof", "run", "--conditions", "none", "--", "true")
+    alone(
+        lab,
+        f"`proof run -- true`, {max(lab.sizes):,} files",
+        repo,
+        "proof",
+        "run",
+        "--conditions",
+        "none",
+        "--",
+        "true",
+    )
 
 
 def watch(lab: Lab) -> None:
@@ -179,14 +195,21 @@ def watch(lab: Lab) -> None:
     (lab.root / "items.json").write_text(json.dumps({"items": items}))
 
     def cpu_for(poll: str, seconds: int) -> tuple[float, int]:
-        front: Json = {"source": {"command": "echo >> polls; cat items.json"}, "poll": poll, "run": "true", "oracle": "false"}
+        front: Json = {
+            "source": {"command": "echo >> polls; cat items.json"},
+            "poll": poll,
+            "run": "true",
+            "oracle": "false",
+        }
         workflow.write_text(f"---\n{json.dumps(front)}\n---\n")
         with lab.start(repo, lab.binary, "watch", workflow) as watcher:
 
             def reading() -> tuple[float, int]:
                 time.sleep(seconds)
                 threads = Path(f"/proc/{watcher.pid}/task").glob("*/schedstat")
-                return sum(int(it.read_text().split()[0]) for it in threads) / 1e9, len((lab.root / "polls").read_text())
+                return sum(int(it.read_text().split()[0]) for it in threads) / 1e9, len(
+                    (lab.root / "polls").read_text()
+                )
 
             before, after = reading(), reading()
             watcher.kill()
@@ -222,7 +245,13 @@ def cluster(lab: Lab) -> None:
         lab.espalier(repo, "run", lab.plan("chain", 2), *flags)
         lab.ours(repo, "chain", 2)
         away, here = lab.espalier(repo, "run", lab.plan("chain", 20), *flags), lab.ours(repo, "chain", 20)
-        row("a task on a cluster, 5,000 files", away.seconds / 20, here.seconds / 20, "locally", f", {show(away.cpu / 20)} of conductor CPU")
+        row(
+            "a task on a cluster, 5,000 files",
+            away.seconds / 20,
+            here.seconds / 20,
+            "locally",
+            f", {show(away.cpu / 20)} of conductor CPU",
+        )
         one = waiting(3)
         for _ in range(7):
             keep(lab.binary, "worker", *flags)
@@ -231,5 +260,6 @@ def cluster(lab: Lab) -> None:
 
 
 ALL: dict[str, Callable[[Lab], None]] = {
-    section.__name__: section for section in (overhead, real, first, rust, cache, scale, agents, reports, land, proof, watch, cluster)
+    section.__name__: section
+    for section in (overhead, real, first, rust, cache, scale, agents, reports, land, proof, watch, cluster)
 }
