@@ -56,7 +56,7 @@ class Lab:
         self.env = {**os.environ, "ESPALIER_HOME": str(root / "home"), "GIT_CONFIG_GLOBAL": str(root / "gitconfig")}
         (root / "gitconfig").write_text("[user]\nname = Bench\nemail = bench@example.invalid\n[gc]\nauto = 0\n")
 
-    def start(self, cwd: Path, *argv: object, **more: Any) -> subprocess.Popen[bytes]:
+    def start(self, cwd: Path, *argv: object, **more: Any) -> subprocess.Popen[Any]:
         quiet: Json = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         return subprocess.Popen([str(word) for word in argv], cwd=cwd, env=self.env, **(quiet | more))
 

@@ -51,7 +51,7 @@ fn history(seed: u64) {
         }
         let head = repo.write_commit(tree, &[], "Start\n", When::Fixed(0)).unwrap();
         let mut lease = pool.lease("build", "test").unwrap();
-        if seed % 2 == 0 {
+        if seed.is_multiple_of(2) {
             lease.watch();
         }
         // A folder counts as unchanged only once a scan has found it so.
