@@ -7,7 +7,7 @@ import { plain } from "./lib/text.js";
 import { overlays } from "./parts/actions.js";
 import { command, empty, problem, tickClocks } from "./parts/bits.js";
 import { connectionNotice, header } from "./parts/header.js";
-import { VIEWS } from "./views/index.js";
+import { subjectsOf, VIEWS } from "./views/index.js";
 
 const BEAT_MS = 500;
 const HIDDEN_BEAT_MS = 5000;
@@ -23,11 +23,11 @@ let wake = () => {};
 /** What the link asks for. With no plan named, that is the one that is running, or else the latest. */
 function wanted() {
   const { view: name, params: given } = here();
-  const plans = latest?.plans ?? [];
+  const view = VIEWS.get(name);
+  const plans = subjectsOf(latest, view?.section);
   const key = given.plan ?? (plans.find((plan) => plan.running) ?? plans[0])?.key ?? "";
   /** @type {Params} */
   const params = { ...given, plan: key };
-  const view = VIEWS.get(name);
   const place = JSON.stringify([name, key, view?.reads.map((read) => params[read])]);
   return { view, params, place, plan: plans.find((plan) => plan.key === key) };
 }
@@ -61,9 +61,14 @@ async function refresh() {
 function page() {
   const { view, params, place } = wanted();
   if (!view) return ["Not found", empty("There is no such page", h("a", { href: "#/" }, "Go to the tasks"))];
+  if (latest && !params.plan && view.section === "evals") {
+    const example = command("espalier eval plan.yaml --variant a.yaml b.yaml");
+    return ["No evals", empty("Nothing has been compared here yet", example)];
+  }
   if (latest && !params.plan) {
     const hint = h("p", {}, "Start a plan, and it will appear here by itself.");
-    return ["No plans", empty("Nothing has run here yet", hint, command("espalier run plan.yaml"))];
+    const title = latest.experiments.length ? "No plan has run here yet" : "Nothing has run here yet";
+    return ["No plans", empty(title, hint, command("espalier run plan.yaml"))];
   }
   if (loaded?.place !== place) return ["Loading", !outage && h("p.loading", {}, "Loading…")];
   if (loaded.trouble) return ["Error", problem(loaded.trouble)];
@@ -110,7 +115,7 @@ for (let shown = ""; ; ) {
   });
   const [began, before] = [performance.now(), loaded];
   await refresh();
-  const showing = JSON.stringify([latest?.plans, latest?.actions, outage?.message]);
+  const showing = JSON.stringify([latest?.plans, latest?.experiments, latest?.actions, outage?.message]);
   if (loaded !== before || showing !== shown || (wanted().view?.grows && wanted().plan?.running)) draw();
   [shown, lastPlace] = [showing, wanted().place];
   // A very large plan is asked for less often, which leaves the machine to the work.

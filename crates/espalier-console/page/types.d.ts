@@ -47,6 +47,7 @@ interface Pulse {
   repository: string;
   now: string;
   plans: Listing[];
+  experiments: Listing[];
   actions: ActionStatus[];
 }
 
@@ -209,6 +210,56 @@ type Params = { plan: string } & Record<string, string | undefined>;
 type Child = import("./lib/dom.js").Shape | Element | string | number | false | null | undefined | Child[];
 
 /** One page of the console. `load` is called again whenever the plan changes. */
+type Score = "passed_first" | "passed_later" | "failed" | "withdrawn" | "open";
+
+interface Figures {
+  name: string;
+  trials: number;
+  passed: number;
+  interval: [low: number, high: number];
+  first_attempt: number;
+  withdrawn: number;
+  cost_usd_per_verified: number | null;
+  tokens_per_verified: number | null;
+  seconds_per_verified: number | null;
+  failures: Partial<Record<Cause, Record<string, number>>>;
+}
+
+type Comparison = {
+  ahead: string;
+  behind: string;
+  difference: number;
+  won: number;
+  lost: number;
+  tied: number;
+  p: number;
+} & (
+  | { conclusion: "better" | "too_many_withdrawn" | "unfinished" }
+  | { conclusion: "cannot_tell"; more_cases: number; gap: number }
+);
+
+interface Trial {
+  id: string;
+  case: string;
+  variant: string;
+  score: Score;
+  attempts: number;
+  reason: string | null;
+  message: string | null;
+  writes?: string[];
+}
+
+interface Evaluation {
+  variants: Figures[];
+  winner: string | null;
+  summary: string;
+  comparisons: Comparison[];
+  cases: number;
+  left_out: { case: string; why: string }[];
+  open: number;
+  trials: Trial[];
+}
+
 interface View<Data> {
   /** The tab that it belongs under. */
   section: string;

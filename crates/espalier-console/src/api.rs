@@ -42,6 +42,7 @@ pub fn routes() -> Router<Arc<Shared>> {
         .route("/find", report(|it, asked| transcript(it, asked)?.find(&asked.text)))
         .route("/runs", report(runs))
         .route("/run", report(|it, asked| history::run(&it.project, &asked.plan, asked.run.unwrap_or_default())))
+        .route("/experiment", report(|it, asked| history::experiment(&it.project, &asked.plan)))
         .route("/actions", post(act))
 }
 
@@ -71,6 +72,7 @@ fn pulse(shared: &Shared, _: &Asked) -> Result<serde_json::Value> {
         // Read first, so that the plans are never older than an action's outcome.
         "actions": shared.actions.recent(),
         "plans": history::plans(&shared.project)?,
+        "experiments": history::experiments(&shared.project)?,
     }))
 }
 

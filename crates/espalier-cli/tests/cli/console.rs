@@ -220,6 +220,12 @@ fn the_page_works() {
 
 #[test]
 #[ignore = "needs scripts/test-real"]
+fn the_page_draws_an_experiment() {
+    in_a_browser("eval.test.js");
+}
+
+#[test]
+#[ignore = "needs scripts/test-real"]
 fn the_page_is_accessible() {
     in_a_browser("accessibility.test.js");
 }

@@ -3,7 +3,7 @@
 import { h } from "../lib/dom.js";
 import { link } from "../lib/route.js";
 import { capital } from "../lib/text.js";
-import { SECTIONS } from "../views/index.js";
+import { SECTIONS, subjectsOf } from "../views/index.js";
 import { iconButton, notice, prose } from "./bits.js";
 
 /** @typedef {import("../lib/api.js").Trouble} Trouble */
@@ -21,9 +21,11 @@ function switchTheme() {
 
 /** @param {Pulse | undefined} pulse @param {Listing | undefined} plan @param {string | undefined} section @param {Trouble} [outage] */
 export function header(pulse, plan, section, outage) {
-  const tabs = Object.entries(SECTIONS).map(([name, label]) =>
-    h("a", { href: link(name, { plan: plan?.key }), "aria-current": name === section ? "page" : null }, label),
-  );
+  const hasEvals = section === "evals" || Boolean(pulse?.experiments.length);
+  const tabs = Object.entries(SECTIONS).map(([name, label]) => {
+    const href = link(name, { plan: subjectsOf(pulse, name).find((it) => it === plan)?.key });
+    return (name !== "evals" || hasEvals) && h("a", { href, "aria-current": name === section ? "page" : null }, label);
+  });
   return h(
     "header.top",
     {},
@@ -33,8 +35,8 @@ export function header(pulse, plan, section, outage) {
       h("img", { src: "/icon.svg", alt: "Espalier", width: 24, height: 24 }),
       h("span", {}, pulse?.repository),
     ),
-    plan && planChooser(pulse?.plans ?? [], plan, section ?? "tasks"),
-    plan && h("nav.tabs", { "aria-label": "Sections" }, tabs),
+    plan && planChooser(subjectsOf(pulse, section), plan, section ?? "tasks"),
+    (plan || hasEvals) && h("nav.tabs", { "aria-label": "Sections" }, tabs),
     h("span.connection", { class: outage ? "lost" : "", role: "status" }, outage ? "Offline" : "Live"),
     iconButton("theme", "Switch between light and dark", switchTheme),
   );

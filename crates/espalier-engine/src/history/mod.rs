@@ -8,6 +8,7 @@ mod transcript;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use espalier_core::eval::report::Evaluation;
 use espalier_core::outcome::Delivery;
 use espalier_core::progress::{Entry, State};
 use espalier_core::receipt::Rung;
@@ -20,7 +21,8 @@ pub use self::run::{Cost, Lane, Run, RunReport};
 pub(crate) use self::store::index;
 pub(crate) use self::transcript::log_files;
 pub use self::transcript::{Found, Page, Transcript};
-use crate::ledger::{Ledger, Search};
+use crate::eval::Store;
+use crate::ledger::{EXPERIMENT, Ledger, PlanRecord, Search};
 use crate::plans::no_such_task;
 use crate::project::short;
 use crate::report::Known;
@@ -45,9 +47,34 @@ pub struct Listing {
 /// The plans that have been run, latest first. It is cheap enough to ask several times a second.
 pub fn plans(project: &Project) -> Result<Vec<Listing>> {
     let ledger = Ledger::open_searching(project, Search::Nothing)?;
-    let (last_event, pauses) = (store::last_event(&ledger)?, ledger.pauses(Timestamp::now())?.len());
+    listings(project, &ledger, ledger.plans()?)
+}
+
+/// The same for experiments, each named after its plan and its variants.
+pub fn experiments(project: &Project) -> Result<Vec<Listing>> {
+    let ledger = Ledger::open_searching(project, Search::Nothing)?;
+    let mut listings = listings(project, &ledger, ledger.experiments()?)?;
+    for Listing { name, key, .. } in &mut listings {
+        *name = format!("{name}: {}", key.trim_start_matches(EXPERIMENT));
+    }
+    Ok(listings)
+}
+
+pub fn experiment(project: &Project, key: &str) -> Result<Evaluation> {
+    let ledger = Ledger::open(project)?;
+    if ledger.experiments()?.iter().all(|record| record.key != key) {
+        return Err(Error::usage(
+            format!("there is no experiment `{key}`; it may have been cleaned"),
+            "choose another",
+        ));
+    }
+    Store::new(project, key).evaluate(&ledger, &ledger.plan(key)?.tasks)
+}
+
+fn listings(project: &Project, ledger: &Ledger, records: Vec<PlanRecord>) -> Result<Vec<Listing>> {
+    let (last_event, pauses) = (store::last_event(ledger)?, ledger.pauses(Timestamp::now())?.len());
     let mut listings = Vec::new();
-    for record in ledger.plans()? {
+    for record in records {
         let tip = project.repo.read_ref(&record.target).ok().flatten().map(|tip| tip.to_string()).unwrap_or_default();
         let running = project.is_running(&record.key);
         listings.push(Listing {
