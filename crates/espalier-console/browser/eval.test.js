@@ -35,8 +35,8 @@ test("an experiment is drawn as it goes, with its intervals to scale", async (t)
   assert.deepEqual(drawn, [2, 47]);
   assert.match(await page.locator(".rate.winner").innerText(), /^nice/);
 
-  await page.getByRole("button", { name: `b/${ODD}/1: Failed` }).click();
-  assert.match(await page.locator(".chosen").innerText(), /The oracle fails.*espalier log -- 'b\/<b>v1.2\/1'/s);
+  await page.getByRole("button", { name: /^b\/<b>v1.2\/1@.*: Failed/ }).click();
+  assert.match(await page.locator(".chosen").innerText(), /The oracle fails.*espalier log -- 'b\/<b>v1.2\/1@\w+'/s);
 
   await page.evaluate(axe.source);
   for (const [colorScheme, width] of /** @type {const} */ ([

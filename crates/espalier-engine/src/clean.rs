@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 use espalier_agents::Env;
 use espalier_core::names;
 use espalier_core::progress::State;
+use espalier_core::text::count;
 use espalier_git::{Expect, Idle, KEPT_ASIDE, remove_all};
 use serde::Serialize;
 
@@ -81,14 +82,18 @@ impl Cleaning {
 
     /// Trials were paid for and never land, so they go only with all other unlanded work.
     fn experiments(&mut self, project: &Project, ledger: &mut Ledger, unlanded: bool) -> Result<()> {
+        let mut spared = 0;
         for key in Store::keys(project, ledger)? {
             match project.lock_plan(&key)? {
                 Some(_exclusive) if unlanded => {
                     self.remove("experiment", key.clone(), || Store::new(project, &key).discard(ledger))?
                 }
-                Some(_) => self.kept.push(format!("the trials of {key}, which `--unlanded` removes")),
+                Some(_) => spared += 1,
                 None => self.kept.push(format!("the trials of {key}, which is running")),
             }
+        }
+        if spared > 0 {
+            self.kept.push(format!("the trials of {}, which `--unlanded` removes", count(spared, "experiment")));
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use console::{Alignment, measure_text_width, pad_str, style};
-use espalier_core::eval::compare::{Comparison, Conclusion};
+use espalier_core::eval::compare::{Comparison, Conclusion, fewest_cases};
 use espalier_core::eval::figures::{Figures, Score};
 use espalier_core::eval::report::{Evaluation, LeftOut};
 use espalier_core::outcome::Cause;
@@ -27,8 +27,9 @@ pub fn outlook(it: &Outlook) -> String {
     if it.branch_has_moved {
         text += "The branch has moved since the experiment began; `--fresh` starts again from its tip.\n";
     }
-    if it.variants.len() > 1 && it.cases.len() < 6 {
-        text += "With fewer than 6 cases there can be no winner, however many trials they get.\n";
+    let fewest = fewest_cases(it.variants.len() * it.variants.len().saturating_sub(1) / 2);
+    if it.cases.len() < fewest {
+        _ = writeln!(text, "With fewer than {fewest} cases there can be no winner, however many trials they get.");
     }
     text
 }
@@ -67,7 +68,7 @@ fn comparison(it: &Comparison) -> String {
         _ => "cannot tell",
     };
     let p = if *p < 0.001 { "p < 0.001".to_owned() } else { format!("p = {p:.3}") };
-    let points = difference * 100.0;
+    let points = (difference * 100.0).round();
     format!("{ahead} against {behind}: {verdict} ({points:+.0} points; cases won {won}, lost {lost}, tied {tied}; {p})")
 }
 
@@ -121,12 +122,14 @@ fn table(what: &str, all: &[Figures]) -> String {
 
 fn row(it: &Figures) -> [String; 7] {
     let or_none = |cell: Option<String>| cell.unwrap_or_else(|| "-".to_owned());
-    let [low, high] = it.interval.map(|end| end * 100.0);
+    let [low, high] = it.interval.map(|end| (end * 100.0).round());
     let cost = it.cost_usd_per_verified.map(|cost_usd| Usage { cost_usd, ..Usage::default() }.to_string());
     [
         headline(&it.name, 60),
         format!("{}/{}", it.passed, it.trials),
-        or_none((it.trials > 0).then(|| format!("{:.0}%", f64::from(it.passed) * 100.0 / f64::from(it.trials)))),
+        or_none(
+            (it.trials > 0).then(|| format!("{:.0}%", (f64::from(it.passed) * 100.0 / f64::from(it.trials)).round())),
+        ),
         or_none((it.trials > 0).then(|| format!("{low:.0}% to {high:.0}%"))),
         it.first_attempt.to_string(),
         or_none(cost.or(it.tokens_per_verified.map(|tokens| format!("{tokens} tokens")))),

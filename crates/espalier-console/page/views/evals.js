@@ -33,7 +33,7 @@ export const evals = {
       notice("plain", it.winner ? "check" : "info", h("strong", {}, it.summary)),
       panel("Pass rate", h("span.legend", {}, "with its 95% interval"), chart(it)),
       panel("Figures", null, figures(it.variants)),
-      it.open === 0 && it.comparisons.length > 0 && panel("Case by case", null, comparisons(it.comparisons)),
+      it.open === 0 && it.comparisons.length > 0 && panel("Comparison", null, comparisons(it.comparisons)),
       it.left_out.length > 0 && panel("Left out", null, leftOut(it.left_out)),
       it.trials.length > 0 && trials(it, params),
     ];
@@ -165,7 +165,7 @@ function trials(it, params) {
 
 /** @param {Trial} trial */
 function about(trial) {
-  const isPlain = /^[\w./][\w./-]*$/.test(trial.id);
+  const isPlain = /^[\w./][\w./@-]*$/.test(trial.id);
   return [
     meta(
       h("strong", {}, SCORES[trial.score].words),

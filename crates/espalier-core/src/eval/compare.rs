@@ -78,7 +78,7 @@ pub fn compare(variants: &[Scores]) -> Vec<Comparison> {
             conclusion: match (p <= RISK, p_at_worst <= RISK) {
                 (true, true) => Conclusion::Better,
                 (true, false) => Conclusion::TooManyWithdrawn,
-                (false, _) => what_it_would_take(&differences, RISK / pairs.len() as f64),
+                (false, _) => what_it_would_take(&differences, pairs.len()),
             },
         });
     }
@@ -142,8 +142,14 @@ pub fn holm(p_values: &[f64]) -> Vec<f64> {
     adjusted
 }
 
+/// Even if every case agrees, luck explains that until this many have differed.
+pub fn fewest_cases(pairs: usize) -> usize {
+    (2.0 * pairs as f64 / RISK).log2().ceil() as usize
+}
+
 /// The usual sample size for a paired test, from the spread that has been seen.
-fn what_it_would_take(differences: &[f64], risk: f64) -> Conclusion {
+fn what_it_would_take(differences: &[f64], pairs: usize) -> Conclusion {
+    let risk = RISK / pairs as f64;
     let [to_be_sure, to_find] = [1.0 - risk / 2.0, POWER].map(|level| Normal::standard().inverse_cdf(level));
     let cases = differences.len() as f64;
     let differing = differences.iter().filter(|it| **it != 0.0).count() as f64;
@@ -154,9 +160,7 @@ fn what_it_would_take(differences: &[f64], risk: f64) -> Conclusion {
             false => (gap * (1.0 - gap), gap),
         };
         let by_spread = ((to_be_sure * (variance + gap * gap).sqrt() + to_find * variance.sqrt()) / gap).powi(2);
-        // Even if every case agrees, luck explains it until this many have differed.
-        let by_votes = (2.0 / risk).log2().ceil() / share;
-        by_spread.max(by_votes).ceil()
+        by_spread.max(fewest_cases(pairs) as f64 / share).ceil()
     };
     let seen = differences.mean().max(0.0);
     let mut gap = seen.max(USUAL_GAP);

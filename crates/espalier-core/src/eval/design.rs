@@ -42,7 +42,8 @@ impl Design<'_> {
 
     fn task(&self, case: &Case, variant: &Variant, number: u32) -> Task {
         let mut task = case.task.clone();
-        task.id = format!("{}/{}/{number}", case.name, variant.name);
+        // The mark tells it from the same try in another experiment.
+        task.id = format!("{}/{}/{number}@{}", case.name, variant.name, &digest(&self.experiment)[..4]);
         // They are in its base, so the scheduler has nothing to wait for.
         task.needs.clear();
         let parts = [variant.before.as_deref(), Some(case.task.work.text()), variant.after.as_deref()];

@@ -48,6 +48,9 @@ pub struct Plan {
     pub forge: Option<Binding>,
     /// If present, the tasks come from its source.
     pub workflow: Option<Workflow>,
+    /// The holdouts of the plan that an experiment was made from, which its trials must not read either.
+    #[serde(skip)]
+    pub other_holdouts: Vec<PathBuf>,
     /// What is doubtful in the file, but no fault.
     #[serde(skip)]
     pub warnings: Vec<String>,
@@ -57,6 +60,11 @@ impl Plan {
     /// Its tasks, and the one that a workflow's tasks are made from.
     pub fn patterns(&self) -> impl Iterator<Item = &Task> {
         self.workflow.iter().map(|workflow| &workflow.task).chain(self.tasks.iter().map(|task| &**task))
+    }
+
+    pub fn holdouts(&self) -> impl Iterator<Item = PathBuf> {
+        let own = self.patterns().filter_map(|task| Some(task.gates.holdout.as_ref()?.dir.clone()));
+        own.chain(self.other_holdouts.iter().cloned())
     }
 
     /// This plan as it may be stored. A workflow's items are stored one by one.

@@ -98,7 +98,14 @@ impl Experiment {
         let design = Design { experiment: &key, cases: &cases, variants: &variants, trials: options.trials, agents };
         let jobs = options.jobs.or(file.plan.jobs).unwrap_or(USUAL_JOBS);
         let budget = file.plan.budget;
-        let plan = Plan { tasks: design.tasks(), agents: agents.clone(), jobs: Some(jobs), budget, ..Plan::default() };
+        let plan = Plan {
+            tasks: design.tasks(),
+            agents: agents.clone(),
+            jobs: Some(jobs),
+            budget,
+            other_holdouts: file.plan.holdouts().collect(),
+            ..Plan::default()
+        };
         let file = PlanFile { key, name, plan, ..file.clone() };
         let standings = if starts_afresh { Vec::new() } else { store.standings(&ledger, &file.plan.tasks)? };
         let ended: HashSet<_> = standings.iter().filter(|it| has_ended(it)).map(|it| &it.task.id).collect();

@@ -50,12 +50,12 @@ pub fn plans(project: &Project) -> Result<Vec<Listing>> {
     listings(project, &ledger, ledger.plans()?)
 }
 
-/// The same for experiments, each named after its plan and its variants.
+/// The same for experiments, each named after its variants.
 pub fn experiments(project: &Project) -> Result<Vec<Listing>> {
     let ledger = Ledger::open_searching(project, Search::Nothing)?;
     let mut listings = listings(project, &ledger, ledger.experiments()?)?;
     for Listing { name, key, .. } in &mut listings {
-        *name = format!("{name}: {}", key.trim_start_matches(EXPERIMENT));
+        *name = key.trim_start_matches(EXPERIMENT).to_owned();
     }
     Ok(listings)
 }

@@ -124,7 +124,7 @@ impl Confinement {
             logins.extend([".git-credentials"].iter().chain(&BROWSERS_AT_HOME).map(|name| home.join(name)));
         }
         logins.retain(|path| path.exists());
-        let holdouts = plan.patterns().filter_map(|task| Some(task.gates.holdout.as_ref()?.dir.clone()));
+        let holdouts = plan.holdouts();
         let hidden: std::collections::BTreeSet<_> = holdouts
             .chain(logins)
             .chain([project.repo.own_dir(), project.home.join("pools"), agent_store(project)])

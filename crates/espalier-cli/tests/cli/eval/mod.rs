@@ -60,7 +60,8 @@ fn trials_take_turns_and_are_never_taken_for_the_plans_work() {
     assert_eq!(report["winner"], "nice");
     assert_eq!(report["variants"][0]["first_attempt"], 6);
     assert_eq!(report["variants"][1]["failures"], json!({"work": {"oracle": 6}}));
-    let started: Vec<_> = done.err.lines().filter_map(|line| line.trim().strip_prefix("started ")).collect();
+    let started: Vec<_> =
+        done.err.lines().filter_map(|line| line.trim().strip_prefix("started ")?.split('@').next()).collect();
     assert_eq!(started[..4], ["t1/nice/1", "t1/plain/1", "t2/plain/1", "t2/nice/1"]);
     assert!(w.probed("fake").starts_with("t1\nt1\nt2\n"));
 
@@ -73,9 +74,10 @@ fn trials_take_turns_and_are_never_taken_for_the_plans_work() {
     assert!(!w.files("main").contains("done"));
     w.espalier(&["verify", report["trials"][0]["commit"].as_str().unwrap()]).exits(1);
     eval(&w, &plan, &NICE_AND_PLAIN, &["--from-history"]).exits(2).says("no task with a `prompt`");
-    w.espalier(&["retry", "t1/plain/1"]).exits(2);
-    w.espalier(&["log", "t1/plain/1"]).exits(0).says("test -f done");
-    w.espalier(&["show", "t1/nice/1", "--diff"]).says("b/done");
+    let [passed, failed] = [0, 1].map(|at| report["trials"][at]["id"].as_str().unwrap());
+    w.espalier(&["retry", failed]).exits(2);
+    w.espalier(&["log", failed]).exits(0).says("test -f done");
+    w.espalier(&["show", passed, "--diff"]).says("b/done");
     w.espalier(&["run", &plan, "t1"]).exits(1);
 
     w.espalier(&["clean"]).exits(0).says("which `--unlanded` removes");

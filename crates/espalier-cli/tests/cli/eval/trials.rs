@@ -117,3 +117,27 @@ fn it_stops_at_its_budget_and_names_no_winner_until_it_has_finished() {
     let done = eval(&w, &plan, &NICE_AND_PLAIN, &["--trials", "1"]).exits(0).json();
     assert_eq!((&done["winner"], &done["variants"][0]["cost_usd_per_verified"]), (&json!("nice"), &json!(1.0)));
 }
+
+#[test]
+fn a_trial_cannot_read_the_holdout_of_a_task_that_is_no_case() {
+    let w = World::new();
+    write(&w.root, &[("hidden/test", "the hidden test")]);
+    let other = with(makes("other"), json!({"holdout": {"dir": w.root.join("hidden"), "run": "true"}}));
+    let script = format!("cat {}/hidden/test > $P/seen; touch done", w.root.display());
+    eval(&w, &w.plan(&script, with(tasks(1), json!({"other": other}))), &PLAIN, &["--trials", "1"]).exits(0);
+    assert_eq!(w.probed("seen").is_empty(), espalier_process::sandbox_on_offer().is_some());
+}
+
+#[test]
+#[ignore = "needs scripts/test-real"]
+fn real_clis_are_compared_with_what_each_reports_of_its_cost() {
+    let mut w = World::new();
+    let steps = json!([{"shell": "git log --oneline && git status && touch done"}, {"say": "It is done."}]);
+    let _model = Model::start(&mut w, &[rule("Do the work.", steps)]);
+    let variants = [("claude.yaml", "agent: claude"), ("codex.yaml", "agent: codex")];
+    let done = eval(&w, &w.plan("", tasks(1)), &variants, &["--trials", "1"]).exits(0);
+    assert_eq!(scores(&done), json!({"claude": [1, 1], "codex": [1, 1]}));
+    let [claude, codex] = [0, 1].map(|at| done.json()["variants"][at].clone());
+    assert!(claude["cost_usd_per_verified"].as_f64() > Some(0.0), "{done}");
+    assert!(codex["cost_usd_per_verified"].is_null() && codex["tokens_per_verified"].as_u64() > Some(0), "{done}");
+}
