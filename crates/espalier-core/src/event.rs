@@ -4,9 +4,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::outcome::{Cause, Outcome, Reason, Verdict};
-use crate::progress::{Entry, Proposal};
+use crate::progress::{Entry, Outlay, Progress, Proposal};
 use crate::receipt::{Evidence, Rung};
 use crate::reconciler::Job;
+use crate::task::Task;
 use crate::usage::Usage;
 
 #[derive(Clone, Debug, Serialize)]
@@ -103,6 +104,23 @@ pub struct Attempt {
 }
 
 impl Attempt {
+    /// The attempt that was under way when its conductor was killed.
+    pub fn cut_off(progress: &Progress, outlay: Outlay, task: Option<&Task>) -> Self {
+        let number = progress.attempts + 1;
+        Self {
+            version: progress.identity.version.clone(),
+            number,
+            agent: task.and_then(|task| task.agent_for(number)).map(ToString::to_string),
+            started: outlay.from,
+            ended: outlay.to,
+            usage: outlay.usage,
+            verified: false,
+            counted: false,
+            cause: Some(Cause::System),
+            reason: Some(Reason::Interrupted),
+        }
+    }
+
     pub fn new(job: &Job, outcome: &Outcome, started: Timestamp, ended: Timestamp) -> Self {
         let (cause, reason) = match &outcome.verdict {
             Verdict::Verified => None,

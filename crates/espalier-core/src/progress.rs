@@ -64,7 +64,9 @@ pub struct Progress {
     pub state: State,
     /// Attempts that were spent or that passed.
     pub attempts: u32,
+    /// Without `outlay`.
     pub usage: Usage,
+    pub outlay: Option<Outlay>,
     /// The latest thing that went wrong, whoever caused it.
     pub failure: Option<Failure>,
     /// Why the last tree failed, for its builder.
@@ -83,6 +85,14 @@ pub struct Progress {
     pub proposal: Option<Proposal>,
     pub delivery: Delivery,
     pub runs: Runs,
+}
+
+/// What the attempt under way has used, kept in case its conductor is killed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Outlay {
+    pub usage: Usage,
+    pub from: Timestamp,
+    pub to: Timestamp,
 }
 
 /// How often an item has been started. Unlike all other progress, it outlives a version.

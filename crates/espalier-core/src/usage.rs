@@ -89,6 +89,10 @@ impl Budget {
         (left.usd > 0.0 && left.tokens > 0).then_some(left)
     }
 
+    pub fn share(self, parts: usize) -> Self {
+        Self { usd: self.usd / parts as f64, tokens: self.tokens.div_ceil(parts as u64) }
+    }
+
     pub fn least(self, other: Self) -> Self {
         Self { usd: self.usd.min(other.usd), tokens: self.tokens.min(other.tokens) }
     }

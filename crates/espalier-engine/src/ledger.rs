@@ -283,7 +283,11 @@ impl Ledger {
     pub fn spent_since(&self, plan: &str, since: Timestamp) -> Result<Usage> {
         let sql = "SELECT attempt FROM attempts WHERE plan = ? AND ended > ?";
         let attempts: Vec<Attempt> = self.rows(sql, params![plan, since.as_second()], |row| parsed(row, 0))?;
-        Ok(attempts.iter().map(|attempt| attempt.usage).sum())
+        let unwritten = self.backlog.iter().filter_map(|write| match write {
+            Write::Attempt { attempt, .. } if attempt.ended > since => Some(&**attempt),
+            _ => None,
+        });
+        Ok(attempts.iter().chain(unwritten).map(|attempt| attempt.usage).sum())
     }
 
     pub fn progress(&self, plan: &str) -> Result<HashMap<String, Progress>> {

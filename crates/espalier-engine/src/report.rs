@@ -67,8 +67,11 @@ impl PlanReport {
         let mut obstacles: HashMap<&str, usize> = HashMap::new();
         let terminals = Terminals::read(project);
         for Standing { task, progress, .. } in standings {
-            usage += progress.usage;
             let mut progress = progress.clone();
+            if let Some(outlay) = progress.outlay.filter(|_| !progress.state.is_proven()) {
+                progress.usage += outlay.usage;
+            }
+            usage += progress.usage;
             let holders = task.needs.iter().filter_map(|need| obstacles.get(&**need).copied());
             let obstacle =
                 holders.max_by_key(|at| tasks[*at].state.is_failed()).filter(|_| !progress.state.is_settled());

@@ -75,6 +75,76 @@ fn a_run_stops_calling_agents_at_its_budget() {
     w.run(&plan).exits(0);
 }
 
+/// Puts a `claude` on PATH that runs `script`, in which `$most` is its budget and `spend DOLLARS [SUBTYPE]` ends its turn.
+fn with_a_claude(script: &str) -> World {
+    let w = with_a_paid_agent();
+    let spend = r#"spend() { printf '{"type": "result", "subtype": "%s", "is_error": %s, "total_cost_usd": %s}\n' "${2:-success}" "$(test -n "$2" && echo true || echo false)" "$1"; }"#;
+    let most =
+        "while [ $# -gt 0 ] && [ \"$1\" != --max-budget-usd ]; do shift; done; most=$2; test -n \"$most\" || exit 0";
+    let text = format!("#!/bin/sh\nP={}\n{spend}\n{most}\ncat > /dev/null\n{script}\n", w.probe.display());
+    write(&w.root, &[("bin/claude", &text)]);
+    w
+}
+
+#[test]
+fn tasks_that_run_together_share_the_runs_budget() {
+    let together = "echo $most >> $P/budgets; until [ $(wc -l < $P/budgets) -ge 4 ]; do sleep 0.05; done";
+    let w = with_a_claude(&format!("{together}; spend $most error_max_budget_usd"));
+    let tasks: serde_json::Map<_, _> = (0..6).map(|n| (format!("t{n}"), asks("test -f done"))).collect();
+    let plan = w.plan_file("plan.yaml", "", json!({"tasks": tasks, "budget": 8, "defaults": {"agent": "claude"}}));
+    let run = w.run(&plan).exits(1).task("t5", json!({"reason": "budget", "attempts": 0}));
+    assert_eq!(run.json()["plans"][0]["usage"]["cost_usd"], 8.0);
+    assert_eq!(w.probed("budgets"), "2.0000\n".repeat(4));
+}
+
+#[test]
+fn a_task_that_outgrows_its_share_goes_on_while_the_run_has_money() {
+    let w = with_a_claude(
+        "if [ -f half ]; then touch done; spend 1; else touch half; spend $most error_max_budget_usd; fi",
+    );
+    let tasks = json!({"t": asks("test -f done"), "free": makes("free")});
+    let plan = w.plan_file("plan.yaml", "", json!({"tasks": tasks, "budget": 8, "defaults": {"agent": "claude"}}));
+    w.run(&plan).exits(0).task("t", json!({"cost_usd": 5.0, "attempts": 1}));
+}
+
+/// A `claude` that reports 900 tokens and hangs, or finishes once it finds its earlier work.
+fn with_a_claude_that_hangs() -> World {
+    let reply = json!({"type": "assistant", "message": {"id": "m", "content": [], "usage": {"output_tokens": 900}}});
+    with_a_claude(&format!(
+        "echo $$ >> $P/pids; test -f half || {{ touch half; echo '{reply}'; sleep 1000; }}; touch done; spend 0"
+    ))
+}
+
+fn kill_once_it_has_spent(w: &World, args: &[&str]) {
+    let run = w.start(args);
+    eventually("the spending to show", || w.espalier(&["status", "--json"]).json()["tasks"][0]["tokens"] == 900);
+    drop(run);
+    w.await_no_survivors();
+}
+
+#[test]
+fn what_was_spent_before_a_kill_counts_once_against_the_task() {
+    let w = with_a_claude_that_hangs();
+    let task = with(asks("test -f done"), json!({"agent": "claude", "budget": {"usd": 1, "tokens": 800}}));
+    let plan = w.plan("", json!({"t": task}));
+    kill_once_it_has_spent(&w, &["run", &plan]);
+    for _ in 0..2 {
+        w.run(&plan).exits(1).task("t", json!({"reason": "budget", "tokens": 900}));
+    }
+    w.espalier(&["retry", "t", "--json"]).exits(0).task("t", json!({"tokens": 900, "attempts": 1}));
+}
+
+#[test]
+fn what_was_spent_before_a_kill_counts_against_the_day_of_a_watch() {
+    let w = with_a_claude_that_hangs();
+    let keys = json!({"agent": "claude", "proof": false, "budget": {"usd": 1, "tokens": 800}});
+    let workflow = crate::watch::workflow(&w, "", keys);
+    crate::watch::report(&w, json!([{"id": "first"}]));
+    kill_once_it_has_spent(&w, &["watch", &workflow]);
+    crate::watch::report(&w, json!([{"id": "second"}]));
+    crate::watch::once(&w, &workflow).exits(1).task("second", json!({"reason": "budget"}));
+}
+
 #[test]
 fn a_megabyte_prompt_reaches_the_agent_or_can_be_left_unread() {
     let w = World::new();

@@ -35,6 +35,11 @@ pub enum Input {
         id: String,
         claim: Box<Claim>,
     },
+    /// All that an attempt under way has used so far.
+    Spending {
+        id: String,
+        usage: Usage,
+    },
     Finished {
         id: String,
         outcome: Box<Outcome>,

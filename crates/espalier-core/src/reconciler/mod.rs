@@ -3,6 +3,7 @@
 mod messages;
 mod node;
 mod providers;
+mod purse;
 mod queue;
 
 use std::cmp::Reverse;
@@ -14,9 +15,10 @@ use jiff::Timestamp;
 pub use self::messages::{Action, Input, Job, Listed, Order};
 use self::node::Node;
 use self::providers::Providers;
+use self::purse::Purse;
 use self::queue::{Claims, Queue};
 use crate::outcome::{Cause, Failure, Outcome, Reason, Verdict};
-use crate::progress::{Progress, State};
+use crate::progress::{Outlay, Progress, State};
 use crate::task::Task;
 use crate::usage::{Budget, Usage};
 
@@ -24,14 +26,14 @@ struct Running {
     task: Arc<Task>,
     vendors: Vec<String>,
     stale: bool,
+    outlay: Outlay,
     /// The state that an operator chose for it meanwhile.
     then: Option<State>,
 }
 
 pub struct Reconciler {
     jobs: usize,
-    budget: Budget,
-    spent: Usage,
+    purse: Purse,
     nodes: Vec<Node>,
     index: HashMap<String, usize>,
     queue: Queue,
@@ -49,8 +51,7 @@ impl Reconciler {
         pauses.iter().for_each(|(vendor, until)| providers.restore(vendor, *until));
         Self {
             jobs: jobs.max(1),
-            budget,
-            spent: Usage::default(),
+            purse: Purse::new(budget),
             nodes: Vec::new(),
             index: HashMap::new(),
             queue: Queue::default(),
@@ -69,8 +70,9 @@ impl Reconciler {
                 Input::Observed(items) => self.observe(items),
                 Input::Conversing { id, conversation } => self.remember(&id, |it| it.conversation = Some(conversation)),
                 Input::Claiming { id, claim } => self.remember(&id, |it| it.claim = Some(claim)),
+                Input::Spending { id, usage } => self.note_spending(&id, usage, now),
                 Input::Finished { id, outcome } => self.finish(&id, *outcome, now),
-                Input::Limited { jobs, budget } => (self.jobs, self.budget) = (jobs.max(1), budget),
+                Input::Limited { jobs, budget } => (self.jobs, self.purse.budget) = (jobs.max(1), budget),
                 Input::Renewed { spent } => self.renew(spent),
                 Input::Ordered(order) => {
                     let refusal = self.obey(order).err();
@@ -163,13 +165,13 @@ impl Reconciler {
     }
 
     fn renew(&mut self, spent: Usage) {
-        self.spent = spent;
+        self.purse.spent = spent;
         self.providers.relent();
         for at in 0..self.nodes.len() {
             let node = &self.nodes[at];
             let may_be_mended = |failure: &Failure| match failure.reason {
                 Reason::Checkout => true,
-                Reason::Budget => node.allowance(self.budget, spent).is_ok(),
+                Reason::Budget => self.has_money(at),
                 // Each try at an audit is paid for.
                 Reason::Audit | Reason::Stalled => false,
                 _ => matches!(failure.cause, Cause::Provider | Cause::System),
@@ -187,10 +189,29 @@ impl Reconciler {
         }
     }
 
+    fn has_money(&self, at: usize) -> bool {
+        self.purse.left().is_ok() && self.nodes[at].allowance().is_ok()
+    }
+
+    fn note_spending(&mut self, id: &str, usage: Usage, now: Timestamp) {
+        let (Some(running), Some(&at)) = (self.running.get_mut(id), self.index.get(id)) else { return };
+        if usage == running.outlay.usage {
+            return;
+        }
+        let progress = &mut self.nodes[at].progress;
+        // If the conversation is resumed after a kill, its CLI reports this again.
+        if let Some(conversation) = &mut progress.conversation {
+            conversation.reported += usage.since(running.outlay.usage);
+        }
+        running.outlay = Outlay { usage, to: now, ..running.outlay };
+        progress.outlay = Some(running.outlay);
+        self.record(at);
+    }
+
     fn finish(&mut self, id: &str, outcome: Outcome, now: Timestamp) {
         let Some(running) = self.running.remove(id) else { return };
         running.task.policy.locks.iter().for_each(|lock| _ = self.held.remove(lock));
-        self.spent += outcome.usage;
+        self.purse.settle(id, outcome.usage);
         match &outcome.verdict {
             Verdict::Unavailable { vendor, outage } => {
                 // Progress before the outage shows that this one is new, not the last one going on.
@@ -214,7 +235,16 @@ impl Reconciler {
         let node = &mut self.nodes[at];
         // Only the attempt can tell whether it was in time, as an item may vanish by its own write.
         let is_superseded = node.task.version() != running.task.version() || node.progress.state.is_settled();
-        let state = if is_superseded { node.progress.state } else { node.absorb(outcome) };
+        let used_its_share = outcome.usage != Usage::default()
+            && matches!(&outcome.verdict, Verdict::Failed(failure) if failure.reason == Reason::Budget);
+        node.progress.outlay = None;
+        let state = match if is_superseded { node.progress.state } else { node.absorb(outcome) } {
+            State::Blocked if used_its_share && !is_superseded && self.has_money(at) => {
+                self.nodes[at].progress.failure = None;
+                State::Waiting
+            }
+            state => state,
+        };
         match running.then.filter(|_| !state.is_proven()) {
             Some(chosen) => self.set_aside(at, chosen),
             None => self.enter(at, state),
@@ -273,30 +303,36 @@ impl Reconciler {
     }
 
     fn start_what_can(&mut self, now: Timestamp) {
+        // A source may report more items at any time, but a plan has no more tasks than it lists.
+        let is_a_plan = self.nodes.first().is_some_and(|node| node.task.item().is_none());
+        let slots = if is_a_plan { self.jobs.min(self.nodes.len()) } else { self.jobs };
         while !self.stopping && self.running.len() < self.jobs {
+            let is_lent_out = self.purse.is_lent_out(slots);
             let can_meet = |claims: &Claims| {
                 claims.vendor.as_ref().is_none_or(|vendor| !self.providers.is_paused(vendor, now))
                     && claims.locks.iter().all(|lock| !self.held.contains(lock))
+                    && !(claims.money && is_lent_out)
             };
             let Some(at) = self.queue.best(can_meet) else { return };
             let node = &mut self.nodes[at];
-            let vendor = node.claims().vendor;
+            let Claims { vendor, money, .. } = node.claims();
             let refusal = vendor.as_ref().and_then(|vendor| self.providers.refusal(vendor)).cloned();
             if let Some(refusal) = refusal.or_else(|| node.admit(now).err()) {
                 node.progress.failure = Some(refusal);
                 self.enter(at, State::Blocked);
                 continue;
             }
-            let job = Job {
-                task: node.task.clone(),
-                progress: node.progress.clone(),
-                budget: node.allowance(self.budget, self.spent),
+            let budget = match node.allowance() {
+                Ok(own) if money => self.purse.hold(&node.task.id, own, slots),
+                own => own,
             };
+            let job = Job { task: node.task.clone(), progress: node.progress.clone(), budget };
             let auditor = job.task.gates.audit.as_ref().map(|audit| audit.agent.vendor.clone());
             let running = Running {
                 task: job.task.clone(),
                 vendors: vendor.into_iter().chain(auditor).collect(),
                 stale: false,
+                outlay: Outlay { from: now, ..Outlay::default() },
                 then: None,
             };
             self.held.extend(job.task.policy.locks.iter().cloned());

@@ -9,7 +9,7 @@ use super::queue::{Claims, Rank};
 use crate::outcome::{Cause, Delivery, Failure, Outcome, Reason, Verdict};
 use crate::progress::{Progress, Proposal, Runs, State};
 use crate::task::Task;
-use crate::usage::{Budget, Usage};
+use crate::usage::Budget;
 
 /// A task that keeps losing its worker may be what kills them.
 const MOST_LOSSES: u32 = 5;
@@ -70,23 +70,17 @@ impl Node {
     pub fn claims(&self) -> Claims {
         let builder = self.task.agent_for(self.progress.attempts + 1).filter(|_| self.progress.proposal.is_none());
         let vendor = self.waits_for.clone().or_else(|| builder.map(|agent| agent.vendor.clone()));
-        Claims { vendor, locks: self.task.policy.locks.clone() }
+        Claims { vendor, locks: self.task.policy.locks.clone(), money: self.task.agents().next().is_some() }
     }
 
-    /// What the task's agents may spend, in a run that has `spent` some of its budget.
-    pub fn allowance(&self, run: Budget, spent: Usage) -> Result<Budget, Failure> {
+    /// What is left of the task's own budget.
+    pub fn allowance(&self) -> Result<Budget, Failure> {
         let (own, used) = (self.task.policy.budget, self.progress.usage.since(self.progress.grant.usage_before));
-        let own_left = own.left_after(used).ok_or_else(|| {
+        own.left_after(used).ok_or_else(|| {
             let message =
                 format!("The task has used {used}, and its budget is {own}. Raise its `budget`, or retry it.");
             Failure::of_plan(Reason::Budget, message)
-        })?;
-        let run_left = run.left_after(spent).ok_or_else(|| {
-            let message =
-                format!("The run has used {spent}, and its budget is {run}. Run the plan again to spend more.");
-            Failure::of_plan(Reason::Budget, message)
-        })?;
-        Ok(own_left.least(run_left))
+        })
     }
 
     /// Takes in an outcome. Returns the settled state, or `Waiting` to go again.

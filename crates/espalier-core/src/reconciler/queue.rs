@@ -8,6 +8,7 @@ use std::collections::{BTreeSet, HashMap};
 pub struct Claims {
     pub vendor: Option<String>,
     pub locks: Vec<String>,
+    pub money: bool,
 }
 
 /// The source's priority first, then the longest remaining path, then the source's order.

@@ -306,6 +306,7 @@ impl World {
         let reasons = [
             (self.is_stopping, "the run is stopping"),
             (self.running.len() >= self.jobs, "there is no free slot"),
+            (self.is_lent_out(), "running attempts hold the money"),
             (self.running.contains_key(&task.id), "it is already running"),
             (!self.is_current(task), "it is stale"),
             (self.receipts.contains_key(task.version()), "it is verified"),
@@ -318,13 +319,26 @@ impl World {
         reasons.into_iter().find(|(applies, _)| *applies).map(|(_, reason)| reason)
     }
 
+    /// The dollars that running attempts may yet spend.
+    fn lent(&self) -> f64 {
+        self.running.values().flat_map(|attempt| &attempt.job.budget).map(|budget| budget.usd).sum()
+    }
+
+    fn share(&self) -> f64 {
+        BUDGET.usd / if self.items.is_some() { self.jobs } else { self.jobs.min(self.tasks.len()) } as f64
+    }
+
+    fn is_lent_out(&self) -> bool {
+        self.lent() > 0.0 && self.cost < BUDGET.usd && BUDGET.usd - self.cost - self.lent() < self.share() / 10.0
+    }
+
     fn start(&mut self, job: Job) {
         let id = job.task.id.clone();
         self.history.push(format!("{id} starts"));
         assert_eq!(self.why_not(&job.task), None, "{id} must not start");
         assert!(self.spent.get(&id).copied().unwrap_or(0) < job.task.policy.attempts, "{id} has no attempt left");
         let own = job.progress.usage.cost_usd - job.progress.grant.usage_before.cost_usd;
-        let left = (BUDGET.usd - self.cost).min(job.task.policy.budget.usd - own);
+        let left = (BUDGET.usd - self.cost - self.lent()).min(self.share()).min(job.task.policy.budget.usd - own);
         assert!(
             (job.budget.as_ref().map_or(0.0, |budget| budget.usd) - left.max(0.0)).abs() < 1e-6,
             "{id} has the wrong budget"

@@ -72,9 +72,11 @@ impl<'a, 's> Podium<'a, 's> {
         let ledger = Ledger::open_searching(project, Search::History)?;
         let (remembered, pauses) = (ledger.progress(&file.key)?, ledger.pauses(Timestamp::now())?);
         let jobs = brief.jobs.or(file.plan.jobs).unwrap_or(usual_jobs(&ladder));
+        let mut recorder = Recorder::new(project, file, ledger, remembered, sink)?;
+        recorder.count_cut_off_attempts(file);
         Ok(Self {
             reconciler: Reconciler::new(jobs, file.plan.budget.unwrap_or(Budget::RUN), &pauses),
-            recorder: Recorder::new(project, file, ledger, remembered, sink)?,
+            recorder,
             ladder: Arc::new(ladder),
             wanted: brief.wanted,
             interrupt: brief.interrupt,
@@ -125,7 +127,7 @@ impl<'a, 's> Podium<'a, 's> {
     /// Waits for the source's first answer, good or bad.
     pub fn first_observation(&mut self, inbox: &Receiver<Message>) -> Vec<Input> {
         self.recorder.save();
-        let mut inputs = vec![self.renewal()];
+        let mut inputs = Vec::from_iter(self.renewal());
         while !self.interrupt.is_cancelled() {
             let message = inbox.recv_timeout(PULSE).ok();
             let is_answer = matches!(message, Some(Message::News(News::Health { .. })));
@@ -137,9 +139,10 @@ impl<'a, 's> Podium<'a, 's> {
         inputs
     }
 
-    fn renewal(&self) -> Input {
+    /// A ledger that cannot be read must not pass for a day with no spending.
+    fn renewal(&self) -> Option<Input> {
         let since = Timestamp::now() - SignedDuration::from_hours(24);
-        Input::Renewed { spent: self.recorder.ledger.spent_since(&self.ladder.file.key, since).unwrap_or_default() }
+        Some(Input::Renewed { spent: self.recorder.ledger.spent_since(&self.ladder.file.key, since).ok()? })
     }
 
     pub fn serve<'scope>(&mut self, scope: &'scope Scope<'scope, '_>, inbox: &Receiver<Message>)
@@ -166,7 +169,7 @@ impl<'a, 's> Podium<'a, 's> {
             if self.is_endless() && last_renewal.elapsed() > RENEWAL {
                 last_renewal = Instant::now();
                 self.recorder.save();
-                inputs.push(self.renewal());
+                inputs.extend(self.renewal());
                 crate::clean::trim_pools(self.ladder.shop.project);
             }
             self.step(scope, inputs);
@@ -194,7 +197,12 @@ impl<'a, 's> Podium<'a, 's> {
         let mut inputs = Vec::new();
         for message in messages {
             match message {
-                Message::Event(task, kind) => self.recorder.emit(task, kind),
+                Message::Event(task, kind) => {
+                    if let (Some(id), Kind::Spending { usage }) = (&task, &kind) {
+                        inputs.push(Input::Spending { id: id.clone(), usage: *usage });
+                    }
+                    self.recorder.emit(task, kind);
+                }
                 Message::News(news) => inputs.extend(self.hear(news)),
                 Message::Notified { id, mark } => {
                     self.recorder.ledger.queue(Write::Notified { plan: self.ladder.file.key.clone(), id, mark })

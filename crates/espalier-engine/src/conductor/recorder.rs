@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
-use espalier_core::event::{Event, Kind};
+use espalier_core::event::{Attempt, Event, Kind};
 use espalier_core::outcome::Delivery;
 use espalier_core::progress::{Entry, Progress, State};
 use espalier_core::task::Task;
@@ -63,6 +63,28 @@ impl<'a> Recorder<'a> {
         };
         warning.into_iter().for_each(|message| recorder.emit(None, Kind::Warning { message }));
         Ok(recorder)
+    }
+
+    /// Charges what a killed conductor's attempts had spent to their tasks, and to the day. Only the
+    /// holder of the plan's lock can tell that they are no longer under way.
+    pub fn count_cut_off_attempts(&mut self, file: &PlanFile) {
+        for (id, progress) in &mut self.progress {
+            let Some(outlay) = progress.outlay.take() else { continue };
+            progress.usage += outlay.usage;
+            let task = file.plan.tasks.iter().find(|task| task.id == *id).map(Arc::as_ref);
+            let task = task.or(file.plan.workflow.as_ref().map(|workflow| &workflow.task));
+            let attempt = Box::new(Attempt::cut_off(progress, outlay, task));
+            let (plan, progress) = (&self.key, Box::new(progress.clone()));
+            self.ledger.queue(Write::Progress { plan: plan.clone(), id: id.clone(), progress });
+            self.ledger.queue(Write::Attempt { plan: plan.clone(), id: id.clone(), attempt: attempt.clone() });
+            let event = Event {
+                time: outlay.to,
+                plan: self.name.clone(),
+                task: Some(id.clone()),
+                kind: Kind::Attempt { attempt },
+            };
+            self.ledger.queue(Write::Event { plan: plan.clone(), event });
+        }
     }
 
     pub fn notify_through(&mut self, notifier: Option<Sender<(Option<String>, Entry)>>) {

@@ -91,15 +91,18 @@ impl Attempt<'_, '_> {
         };
         let mut log =
             File::options().append(true).open(transcript).doing(|| format!("write {}", transcript.display()))?;
+        // A conductor that was killed had counted part of the attempt that this one takes up.
+        let counted = self.job.progress.usage.since(sent.order.job.progress.usage);
         let mut spent = Default::default();
         let ended = dispatcher.follow(project, &sent, self.reins, &mut |words, lines| {
             _ = log.write_all(lines);
             for word in words {
                 match word {
-                    Word::Event(kind) => {
-                        spent = if let Kind::Spending { usage } = kind { usage } else { spent };
-                        (voice.event)(kind);
+                    Word::Event(Kind::Spending { usage }) => {
+                        spent = usage.since(counted);
+                        (voice.event)(Kind::Spending { usage: spent });
                     }
+                    Word::Event(kind) => (voice.event)(kind),
                     Word::Conversing(conversation) => (voice.conversing)(conversation),
                     Word::Claiming(claim) => (voice.claiming)(*claim),
                     Word::Kept(commit) => {
@@ -118,7 +121,7 @@ impl Attempt<'_, '_> {
             Stop::Lost(Failure::new(Cause::System, Reason::WorkerLost, message))
         };
         let ending = ended?.map_err(|how| self.must_not_be_aborted().err().unwrap_or_else(|| lost(&how)))?;
-        (self.bench.usage, self.bench.evidence) = (ending.usage, ending.evidence);
+        (self.bench.usage, self.bench.evidence) = (ending.usage.since(counted), ending.evidence);
         self.kept = ending.commit.and_then(|commit| read_tree(project, &commit)).or(self.kept.take());
         Err(match (ending.verdict, ending.receipt) {
             (Verdict::Verified, Some(receipt)) if self.is_what_was_ordered(&receipt) => return Ok(receipt),
