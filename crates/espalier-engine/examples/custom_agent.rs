@@ -22,7 +22,7 @@ impl Agent for Guesser {
     }
 }
 
-fn main() -> Result<(), espalier_engine::Error> {
+pub fn main() -> Result<(), espalier_engine::Error> {
     let project = Project::open(".".as_ref())?.with_agent("guesser", "example", Guesser);
     let task = TaskDraft::prompt("Find the answer.").oracle("grep -qx 42 answer").set("agent", "guesser");
     let plan = PlanDraft::new("guessing").task("answer", task).build(&project)?;

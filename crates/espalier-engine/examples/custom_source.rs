@@ -44,7 +44,7 @@ const WORKFLOW: &str = "---
 ---
 Hello, {{ item.name }}.";
 
-fn main() -> Result<(), espalier_engine::Error> {
+pub fn main() -> Result<(), espalier_engine::Error> {
     let queue = Queue(Arc::new(Mutex::new(vec![Item::new("first", "1").with("name", "world")])));
     let project = Project::open(".".as_ref())?.with_source("queue", queue.clone()).with_tool(queue);
     let project = project.with_agent("echo", "example", Echo);

@@ -2,7 +2,7 @@
 
 use espalier_engine::{EventKind, LandOptions, PlanDraft, Project, RunOptions, TaskDraft, land, run_plan};
 
-fn main() -> Result<(), espalier_engine::Error> {
+pub fn main() -> Result<(), espalier_engine::Error> {
     let project = Project::open(".".as_ref())?.with_sink(|entry| {
         println!("git has the result of {}: {}", entry.id, entry.state);
         Ok(())
