@@ -31,12 +31,13 @@ from_conda_forge() {
     PATH=$PATH:$tools/$1/bin
 }
 
+# Takes a package whose program has the same name.
 from_debian() {
+    command -v "$1" >/dev/null && return
     local as_root=()
     ((EUID == 0)) || as_root=(sudo)
-    dpkg --status "$@" >/dev/null 2>&1 && return
     "${as_root[@]}" apt-get update -qq >&2
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "$@" >/dev/null
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "$1" >/dev/null
 }
 
 install_venv() {

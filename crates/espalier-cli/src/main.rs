@@ -1,6 +1,8 @@
 //! The `espalier` binary: arguments, terminal output and wiring. All rules are in the engine.
 
 mod commands;
+#[cfg(test)]
+mod reference;
 mod signals;
 mod ui;
 

@@ -12,7 +12,7 @@ use crate::{signals, ui};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A plan, or espalier.yaml
+    /// A plan, a workflow, or espalier.yaml
     file: PathBuf,
     /// Also run each oracle that can run now, to see that it fails before the work
     #[arg(long)]

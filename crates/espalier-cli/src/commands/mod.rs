@@ -14,6 +14,7 @@ mod init;
 mod install;
 mod land;
 mod log;
+mod man;
 mod mcp;
 mod one_task;
 mod orders;
@@ -117,6 +118,9 @@ pub enum Command {
     /// Print completions for a shell
     #[command(after_help = examples(&["completions bash > ~/.local/share/bash-completion/completions/espalier"]))]
     Completions(completions::Args),
+    /// Write the man pages into a folder
+    #[command(after_help = examples(&["man ~/.local/share/man/man1"]))]
+    Man(man::Args),
 }
 
 fn examples(arguments: &[&str]) -> String {
@@ -129,6 +133,7 @@ impl Command {
             Self::Demo(args) => demo::run(session, args),
             Self::Init => init::run(session),
             Self::Completions(args) => Ok(completions::run(args)),
+            Self::Man(args) => man::run(args),
             Self::Check(args) => check::run(session, args),
             Self::Run(args) => run::run(session, args),
             Self::Do(args) => one_task::run(session, args),

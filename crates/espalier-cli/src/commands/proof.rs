@@ -33,6 +33,7 @@ pub enum Step {
     },
     /// Say what was not checked; exits 0 only if every step holds
     Verdict {
+        /// What the evidence does not cover
         #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
         unchecked: String,
     },
@@ -40,6 +41,7 @@ pub enum Step {
     Status,
     /// Give up on the proof
     Abandon {
+        /// Why it cannot be finished
         #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
         reason: String,
     },

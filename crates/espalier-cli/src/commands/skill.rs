@@ -12,6 +12,7 @@ use crate::ui;
 pub enum Command {
     /// Compile DIR/skill.json and its steps into DIR/SKILL.md
     Build {
+        /// The skill's folder
         #[arg(value_name = "DIR")]
         folder: PathBuf,
         /// Write nothing, and exit 1 if SKILL.md is out of date or there is a warning
