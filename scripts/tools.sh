@@ -31,13 +31,16 @@ from_conda_forge() {
     PATH=$PATH:$tools/$1/bin
 }
 
-# Takes a package whose program has the same name.
+# Takes only packages. One whose program is on PATH is there already, however it came.
 from_debian() {
-    command -v "$1" >/dev/null && return
-    local as_root=()
+    local package missing=() as_root=()
+    for package; do
+        command -v "$package" >/dev/null || dpkg --status "$package" >/dev/null 2>&1 || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
     ((EUID == 0)) || as_root=(sudo)
     "${as_root[@]}" apt-get update -qq >&2
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "$1" >/dev/null
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "${missing[@]}" >/dev/null
 }
 
 install_venv() {
