@@ -1,4 +1,4 @@
-# Checks each commit of a pull request that Espalier opened against its receipt, and runs its gates again.
+# Checks a pull request that Espalier opened against its receipts, and runs their gates again.
 # Copy this to .github/workflows/, and set the repository variable ESPALIER_GIT to the URL of Espalier's repository.
 name: Verify
 
@@ -28,6 +28,10 @@ jobs:
         run: |
           git fetch origin 'refs/espalier/receipts/*:refs/espalier/receipts/*'
           commits=$(git rev-list --reverse --first-parent "$BASE..HEAD")
+          # Work that answers feedback is judged whole, so its receipt is for the pull request as one change.
+          whole=$(git log -1 --format=%B |
+            git -c user.name=ci -c user.email=ci commit-tree -p "$(git merge-base "$BASE" HEAD)" 'HEAD^{tree}')
+          if espalier verify "$whole" >/dev/null; then commits=$whole; fi
           for commit in $commits; do
             espalier verify "$commit" --rerun
           done
