@@ -6,6 +6,7 @@ use std::sync::Arc;
 use espalier_core::progress::State;
 use espalier_core::task::{Task, Work};
 use espalier_git::{Oid, Patch, Repo, When};
+use serde::{Deserialize, Serialize};
 
 use crate::archive::Proof;
 use crate::survey::Standing;
@@ -43,6 +44,20 @@ pub enum Footing {
     Verified(Arc<Proof>),
     /// Not done, or skipped.
     Unproven,
+}
+
+/// A direct need of a task.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Prerequisite {
+    pub task: Arc<Task>,
+    pub is_proven: bool,
+    pub has_landed: bool,
+}
+
+impl From<Ground> for Prerequisite {
+    fn from(Ground { task, footing }: Ground) -> Self {
+        Self { task, is_proven: !matches!(footing, Footing::Unproven), has_landed: matches!(footing, Footing::Landed) }
+    }
 }
 
 impl Footing {

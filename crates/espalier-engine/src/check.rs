@@ -9,9 +9,10 @@ use espalier_exam::Exam;
 use serde::Serialize;
 
 use crate::base::{Base, Footing, Groundwork, assemble};
-use crate::shop::{Bench, Shop, Stop};
+use crate::git_tree::GitTree;
+use crate::shop::{Bench, Shop};
+use crate::stop::Stop;
 use crate::survey::survey;
-use crate::trees::GitTree;
 use crate::{Cancel, PlanFile, Project, Result, gates};
 
 #[derive(Debug, Serialize)]

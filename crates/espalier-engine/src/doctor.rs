@@ -129,7 +129,7 @@ fn workspaces(env: &Env) -> Diagnosis {
         Ok(rustix::fs::access(&home, rustix::fs::Access::WRITE_OK).and_then(|()| rustix::fs::statvfs(&home))?)
     });
     match usable.map(|disk| disk.f_bavail as f64 * disk.f_frsize as f64 / 1e9) {
-        Ok(free) if free >= 2.0 => match crate::clean::chosen_limit(env) {
+        Ok(free) if free >= 2.0 => match crate::trim::chosen_limit(env) {
             Ok(_) => (Health::Ok, format!("{}, with {free:.0} GB free", home.display())),
             Err(why) => (Health::Warning, why),
         },

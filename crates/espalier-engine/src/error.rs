@@ -24,6 +24,12 @@ impl Error {
         Self::Usage { why: why.into(), fix: fix.into() }
     }
 
+    /// From a refusal that says why, then `; ` and the fix.
+    pub(crate) fn refusal(refusal: &str) -> Self {
+        let (why, fix) = refusal.rsplit_once("; ").unwrap_or((refusal, "see `espalier status`"));
+        Self::usage(why, fix)
+    }
+
     pub fn next_step(&self) -> &str {
         match self {
             Self::Invalid(_) => "correct the file, then check it with `espalier check`",

@@ -1,23 +1,15 @@
 //! An operator's orders. They reach a live conductor through the ledger, or else start a short one.
 
-use std::time::Duration;
-
-use espalier_core::progress::State;
+use espalier_core::globs::Globs;
+use espalier_core::progress::{Progress, State};
 use espalier_core::reconciler::Order;
 
 use crate::archive::Trees;
 use crate::conductor::{Brief, Wanted, conduct};
-use crate::ledger::Ledger;
-use crate::report::Known;
+use crate::known::Known;
+use crate::ledger::{Ledger, POLL};
+use crate::terminals::Terminals;
 use crate::{Cancel, Error, PlanFile, Project, Report, Result, Sink};
-
-const POLL: Duration = Duration::from_millis(50);
-
-/// Turns "why; what to do" into an error.
-pub(crate) fn refused(refusal: &str) -> Error {
-    let (why, fix) = refusal.rsplit_once("; ").unwrap_or((refusal, "see `espalier status`"));
-    Error::usage(why, fix)
-}
 
 /// Retries, skips or cancels one task, and returns once that has had its effect.
 pub fn operate(
@@ -30,26 +22,7 @@ pub fn operate(
     let id = order.task().unwrap_or_default().to_owned();
     let ledger = Ledger::open(project)?;
     let mut known = Known::with_task(project, &ledger, file, &id)?;
-    if let Order::Retry { allow, from, .. } = &mut order {
-        if let Some(revision) = from {
-            let unknown = || {
-                Error::usage(format!("`{revision}` is not a commit"), "commit the fix, and name its branch or commit")
-            };
-            *revision = project.repo.resolve(revision).ok_or_else(unknown)?.to_string();
-        } else if !allow.is_empty() && Trees::open(&project.repo, &known.file.key)?.commits(&id).is_empty() {
-            return Err(Error::usage(
-                format!("`{id}` has no work yet to accept"),
-                "list the path under `allow` in the plan",
-            ));
-        }
-        if let Some((path, why)) = allow.iter().find_map(|path| Some((path, espalier_core::globs::Globs::fault(path)?)))
-        {
-            return Err(Error::usage(
-                format!("`{path}` cannot be allowed: {why}"),
-                "give its path from the repository's root",
-            ));
-        }
-    }
+    vet(project, &known.file, &mut order)?;
     let report = |known: &Known| -> Result<Report> {
         let mut plan = known.report(project, &known.survey(project, &ledger)?)?;
         plan.tasks.retain(|entry| entry.id == id);
@@ -68,20 +41,39 @@ pub fn operate(
             let brief = Brief { target: known.target, wanted, order: Some(order), jobs: None, interrupt };
             return conduct(project, &known.file, brief, exclusive, sink);
         }
-        if deliver(project, &ledger, &known.file.key, &order)? {
-            let is_pending = || {
-                Ok::<_, Error>(
-                    ledger
-                        .progress_of(&known.file.key, &id)?
-                        .is_some_and(|it| !it.state.is_settled() && it.state != State::Waiting),
-                )
-            };
-            while is_pending()? && project.is_running(&known.file.key) && !interrupt.is_cancelled() {
+        if ledger.deliver(project, &known.file.key, &order)? {
+            let is_pending = |it: Progress| !it.state.is_settled() && it.state != State::Waiting;
+            while ledger.progress_of(&known.file.key, &id)?.is_some_and(is_pending)
+                && project.is_running(&known.file.key)
+                && !interrupt.is_cancelled()
+            {
                 std::thread::sleep(POLL);
             }
             return report(&known);
         }
     }
+}
+
+/// Refuses a retry that cannot be carried out, and pins its `from` to a commit.
+fn vet(project: &Project, file: &PlanFile, order: &mut Order) -> Result<()> {
+    let Order::Retry { id, allow, from, .. } = order else { return Ok(()) };
+    if let Some(revision) = from {
+        let unknown =
+            || Error::usage(format!("`{revision}` is not a commit"), "commit the fix, and name its branch or commit");
+        *revision = project.repo.resolve(revision).ok_or_else(unknown)?.to_string();
+    } else if !allow.is_empty() && Trees::open(&project.repo, &file.key)?.commits(id).is_empty() {
+        return Err(Error::usage(
+            format!("`{id}` has no work yet to accept"),
+            "list the path under `allow` in the plan",
+        ));
+    }
+    for path in allow {
+        if let Some(why) = Globs::fault(path) {
+            let why = format!("`{path}` cannot be allowed: {why}");
+            return Err(Error::usage(why, "give its path from the repository's root"));
+        }
+    }
+    Ok(())
 }
 
 /// Tells every live conductor to start nothing more, and with `now` to seal its work and end.
@@ -92,7 +84,7 @@ pub fn stop(project: &Project, file: Option<&PlanFile>, now: bool) -> Result<Vec
     for known in Known::all(project, &ledger, file)?.chain(Known::experiments(project, &ledger, file)?) {
         let PlanFile { key, name, .. } = known?.file;
         while project.is_running(&key) {
-            if deliver(project, &ledger, &key, &Order::Stop { now })? {
+            if ledger.deliver(project, &key, &Order::Stop { now })? {
                 stopped.push((key, name));
                 break;
             }
@@ -104,21 +96,10 @@ pub fn stop(project: &Project, file: Option<&PlanFile>, now: bool) -> Result<Vec
     Ok(stopped.into_iter().map(|(_, name)| name).collect())
 }
 
-/// False if the conductor went away without taking the order.
-fn deliver(project: &Project, ledger: &Ledger, plan_key: &str, order: &Order) -> Result<bool> {
-    const PATIENCE: usize = 1200;
-    let number = ledger.submit(plan_key, order)?;
-    for _ in 0..PATIENCE {
-        let is_running = project.is_running(plan_key);
-        match ledger.answer(number)? {
-            Some(Some(refusal)) if refusal.is_empty() => return Ok(true),
-            Some(Some(refusal)) => return Err(refused(&refusal)),
-            Some(None) if is_running => std::thread::sleep(POLL),
-            _ => return Ok(false),
-        }
-    }
-    Err(Error::usage(
-        "the running plan has not answered for a minute",
-        "if it was suspended, resume it; the order is waiting for it",
-    ))
+/// Joins this process's terminal to the agent of task `id`. Returns whether its turn goes on afterwards.
+pub fn attach(project: &Project, file: Option<&PlanFile>, id: &str) -> Result<bool> {
+    let ledger = Ledger::open(project)?;
+    let standings = Known::with_task(project, &ledger, file, id)?.survey(project, &ledger)?;
+    let at = standings.iter().position(|it| it.task.id == id).unwrap_or_default();
+    Terminals::read(project).attach(project, &standings[at].task, &standings[at].progress)
 }

@@ -3,24 +3,21 @@
 use std::collections::HashSet;
 use std::fs;
 use std::io::Read;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use bstr::BString;
 use espalier_core::eval::Variant;
 use espalier_core::names;
-use espalier_core::plan::{self, BUILT_IN_AGENTS, File, Host, Inspection, LARGEST_FILE, Plan};
+use espalier_core::plan::{self, BUILT_IN_AGENTS, File, Host, LARGEST_FILE, Plan};
 use espalier_core::text::nearest;
 use espalier_core::version::digest_bytes;
 use espalier_core::workflow::Assigner;
-use espalier_git::{Context, Repo};
+use espalier_git::Context;
 
-use crate::ledger::{Ledger, PlanRecord};
+use crate::ledger::{Ledger, PlanRecord, Write, json};
+use crate::loose::inspect_holdout;
 use crate::{Error, Project, Result, live};
 
 const SETTINGS: &str = "espalier.yaml";
-/// Holdouts and `copy` files are held in memory.
-const MOST_LOOSE_BYTES: u64 = 256 << 20;
 
 #[derive(Clone, Debug)]
 pub struct PlanFile {
@@ -115,6 +112,12 @@ impl PlanFile {
     pub(crate) fn elsewhere(key: &str, inner_path: Option<&str>, plan: Plan) -> Self {
         let path = PathBuf::from(inner_path.unwrap_or(".git"));
         Self { path, key: key.to_owned(), name: String::new(), plan, gone: HashSet::new() }
+    }
+
+    /// What the ledger keeps of it, once it has run on `target`.
+    pub(crate) fn record(&self, target: &str) -> Write {
+        let record = PlanRecord { key: self.key.clone(), path: self.path.clone(), target: target.to_owned() };
+        Write::Plan { record, json: json(&self.plan.without_secrets()) }
     }
 
     /// The plan as it was last run.
@@ -226,58 +229,4 @@ fn host(project: &Project) -> Host<'_> {
             seen.borrow_mut().entry(dir.to_owned()).or_insert_with(|| inspect_holdout(&repo, dir)).clone()
         }),
     }
-}
-
-pub(crate) fn inspect_holdout(repo: &Repo, dir: &Path) -> Inspection {
-    let fault = |why: String, fix: &str| (format!("the holdout folder {} {why}", dir.display()), fix.to_owned());
-    let real = dir.canonicalize().ok().filter(|real| real.is_dir());
-    let real =
-        real.ok_or_else(|| fault("does not exist".into(), "give a path that is absolute, or relative to this file"))?;
-    let head = repo.resolve("HEAD").and_then(|head| repo.commit(head).ok());
-    let inside = real.strip_prefix(repo.checkout()).ok().map(|inside| inside.as_os_str().as_encoded_bytes());
-    let is_tracked =
-        inside.zip(head).is_some_and(|(inside, head)| matches!(repo.lookup(head.tree, inside.into()), Ok(Some(_))));
-    if is_tracked || repo.checkout().starts_with(&real) {
-        return Err(fault("is tracked in git, where any builder can read it".into(), "move it outside the repository"));
-    }
-    let files = loose_files(&real, "").map_err(|error| fault(format!("cannot be read: {error}"), "put that right"))?;
-    if files.is_empty() {
-        return Err(fault("is empty".into(), "put the hidden tests in it"));
-    }
-    let digests: String = files.iter().flat_map(|file| [digest_bytes(&file.path), digest_bytes(&file.bytes)]).collect();
-    Ok((real, digest_bytes(digests.as_bytes())))
-}
-
-/// A file from outside git that is laid into a workspace.
-pub(crate) struct LooseFile {
-    pub path: BString,
-    pub bytes: Vec<u8>,
-    pub executable: bool,
-}
-
-/// The file or folder at `source`, to be laid at `destination`. Links are followed.
-pub(crate) fn loose_files(source: &Path, destination: &str) -> std::io::Result<Vec<LooseFile>> {
-    let (mut files, mut total) = (Vec::new(), 0);
-    let mut todo = vec![(source.to_owned(), PathBuf::from(destination))];
-    while let Some((source, path)) = todo.pop() {
-        let found = source.metadata()?;
-        total += found.len().max(1024);
-        if total > MOST_LOOSE_BYTES {
-            return Err(std::io::Error::other(format!("it holds more than {} MB", MOST_LOOSE_BYTES >> 20)));
-        } else if found.is_dir() {
-            for entry in source.read_dir()? {
-                let name = entry?.file_name();
-                todo.extend((name != ".git" && name != "__pycache__").then(|| (source.join(&name), path.join(&name))));
-            }
-        } else if found.is_file() {
-            let path = path.into_os_string().into_encoded_bytes().into();
-            files.push(LooseFile {
-                path,
-                bytes: fs::read(&source)?,
-                executable: found.permissions().mode() & 0o100 != 0,
-            });
-        }
-    }
-    files.sort_by(|a, b| a.path.cmp(&b.path));
-    Ok(files)
 }

@@ -228,5 +228,13 @@ pub(crate) fn espalier_home() -> Result<PathBuf> {
 
 /// A branch as people name it.
 pub(crate) fn short(branch: &str) -> &str {
-    branch.strip_prefix("refs/heads/").or(branch.strip_prefix(&crate::forge::mirror_of(""))).unwrap_or(branch)
+    branch.strip_prefix("refs/heads/").or(branch.strip_prefix(&mirror_of(""))).unwrap_or(branch)
+}
+
+/// Our copy of a remote's `refs/x` is here, as `x`.
+pub(crate) const MIRROR: &str = "refs/espalier/remote/";
+
+/// Our copy of the remote's `branch`.
+pub(crate) fn mirror_of(branch: &str) -> String {
+    format!("{MIRROR}heads/{branch}")
 }

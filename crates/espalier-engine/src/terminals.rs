@@ -13,9 +13,7 @@ use espalier_git::Context;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
-use crate::ledger::Ledger;
-use crate::report::Known;
-use crate::{Error, PlanFile, Project, Result};
+use crate::{Error, Project, Result};
 
 #[derive(Serialize, Deserialize)]
 struct Posting {
@@ -99,21 +97,19 @@ impl Terminals {
     pub fn why_waiting(&self, task: &Task, progress: &Progress) -> Option<&str> {
         self.of(task, progress)?.1.waiting.as_deref()
     }
-}
 
-/// Joins this process's terminal to the agent of task `id`. Returns whether its turn goes on afterwards.
-pub fn attach(project: &Project, file: Option<&PlanFile>, id: &str) -> Result<bool> {
-    let (ledger, terminals) = (Ledger::open(project)?, Terminals::read(project));
-    let standings = Known::with_task(project, &ledger, file, id)?.survey(project, &ledger)?;
-    let standing = standings.iter().find(|it| it.task.id == id);
-    let Some((path, posting)) = standing.and_then(|it| terminals.of(&it.task, &it.progress)) else {
-        return Err(Error::usage(
-            format!("`{id}` has no agent in tmux now"),
-            format!("attach while an agent with `tmux` works on it, or read `espalier log {}`", shell_word(id)),
-        ));
-    };
-    if !(io::stdin().is_terminal() && io::stdout().is_terminal()) {
-        return Err(Error::usage("`attach` needs a terminal", "run it in one, with no pipe; over ssh, pass -t"));
+    /// Joins this process's terminal to the task's agent. Returns whether its turn goes on afterwards.
+    pub fn attach(&self, project: &Project, task: &Task, progress: &Progress) -> Result<bool> {
+        let id = &task.id;
+        let Some((path, posting)) = self.of(task, progress) else {
+            return Err(Error::usage(
+                format!("`{id}` has no agent in tmux now"),
+                format!("attach while an agent with `tmux` works on it, or read `espalier log {}`", shell_word(id)),
+            ));
+        };
+        if !(io::stdin().is_terminal() && io::stdout().is_terminal()) {
+            return Err(Error::usage("`attach` needs a terminal", "run it in one, with no pipe; over ssh, pass -t"));
+        }
+        Ok(posting.terminal.attach(&project.env, &|| holds(path)).doing(|| format!("attach to `{id}`"))?)
     }
-    Ok(posting.terminal.attach(&project.env, &|| holds(path)).doing(|| format!("attach to `{id}`"))?)
 }

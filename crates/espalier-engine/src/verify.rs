@@ -12,8 +12,9 @@ use serde::Serialize;
 use crate::archive::{Label, Proof, Receipts};
 use crate::base::Base;
 use crate::gates::{self, Case};
-use crate::plans::inspect_holdout;
-use crate::shop::{Bench, Shop, Spot, Stop};
+use crate::loose::inspect_holdout;
+use crate::shop::{Bench, Shop, Spot};
+use crate::stop::Stop;
 use crate::{Cancel, Details, Error, Project, Result, Sink};
 
 #[derive(Debug, Serialize)]

@@ -13,7 +13,7 @@ use espalier_process::Cancel;
 
 use super::post::{self, Mailbox, ROOT};
 use super::{Cluster, Ending, Order, Ticket, Word};
-use crate::ladder::Reins;
+use crate::stop::Reins;
 use crate::{Error, Project, Result, lock, oid};
 
 /// How many of the tasks that cannot leave this machine run on it at once.

@@ -6,8 +6,7 @@
 //! refuses any later push.
 
 mod dispatch;
-mod post;
-mod worker;
+pub mod post;
 
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
@@ -17,7 +16,6 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::dispatch::Dispatcher;
 pub(crate) use self::post::{Ending, Order, Word};
-pub use self::worker::Worker;
 
 /// All that an executor learns of an attempt: no prompt, secret or log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -31,7 +29,7 @@ pub struct Ticket {
 }
 
 pub trait Executor: Send + Sync {
-    /// Has one worker call [`Worker::perform`], once, however often a ticket comes. Sends what that
+    /// Has one worker call [`Worker::perform`](crate::Worker::perform), once, however often a ticket comes. Sends what that
     /// returned, or why it never will. Cancelling `cancel` must reach the worker.
     fn dispatch(&self, ticket: Ticket, cancel: Cancel) -> Receiver<Result<String, String>>;
 }

@@ -15,8 +15,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::base::Base;
+use crate::base::Prerequisite;
 use crate::forge::Remote;
-use crate::ladder::Prerequisite;
 use crate::{Error, Project, Result, Trouble, oid};
 
 pub const ROOT: &str = "refs/espalier/cluster/";

@@ -1,10 +1,11 @@
 //! Starts a conductor for a plan or a workflow, and reports when it ends.
 
+mod crew;
 mod handle;
 mod notify;
 mod opening;
 mod podium;
-mod recorder;
+mod watching;
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, mpsc};
@@ -15,16 +16,14 @@ use espalier_core::workflow::Publish;
 use espalier_process::Cancel;
 
 pub use self::handle::Run;
+use self::podium::Podium;
 pub(crate) use self::podium::USUAL_JOBS;
-use self::podium::{Message, Podium};
-pub(crate) use self::recorder::Recorder;
 use crate::archive::Trees;
 use crate::away::Dispatcher;
-use crate::forge::mirror_of;
 use crate::ladder::Ladder;
 use crate::ledger::Ledger;
-use crate::live::Feed;
-use crate::operate::refused;
+use crate::live::{Feed, News};
+use crate::project::mirror_of;
 use crate::project::{Exclusive, short};
 use crate::survey::survey;
 use crate::{Error, PlanFile, PlanReport, Project, Report, Result, Sink};
@@ -94,6 +93,14 @@ fn start(
     conduct(project, file, brief, exclusive, sink)
 }
 
+/// What the conductor's other threads tell it.
+enum Message {
+    Event(Option<String>, Kind),
+    Input(Input),
+    News(News),
+    Notified { id: String, mark: String },
+}
+
 /// What one conductor is to do.
 pub(crate) struct Brief {
     pub target: String,
@@ -158,23 +165,24 @@ pub(crate) fn conduct(project: &Project, file: &PlanFile, brief: Brief, _: Exclu
     podium.recorder.emit(None, Kind::RunEnded { interrupted: podium.interrupted });
     podium.recorder.finish();
     project.pool.release();
-    crate::clean::trim_pools(project);
-    match (refusal, &podium.trouble) {
+    crate::trim::trim_pools(project);
+    match (refusal, &podium.watching.trouble) {
         (Some(_), Some(trouble)) => Err(Error::System(format!("cannot give the order. {trouble}"))),
-        (Some(why), None) => Err(refused(&why)),
+        (Some(why), None) => Err(Error::refusal(&why)),
         (None, _) => closing_report(project, podium, &target, order.as_ref().and_then(Order::task)),
     }
 }
 
 fn closing_report(project: &Project, podium: Podium, target: &str, only: Option<&str>) -> Result<Report> {
     let mut file = PlanFile::clone(&podium.ladder.file);
-    match podium.observed() {
+    match podium.watching.items() {
         Some((tasks, gone)) if file.plan.workflow.is_some() => (file.plan.tasks, file.gone) = (tasks, gone),
         _ => file = file.with_items(&Ledger::open(project)?)?,
     }
-    let Podium { recorder, wanted, interrupted, trouble, .. } = podium;
+    let Podium { recorder, wanted, interrupted, watching, .. } = podium;
     let standings = survey(project, &file.plan.tasks, target, recorder.into_progress())?;
-    let mut report = PlanReport { trouble, ..PlanReport::new(project, &file, target, &standings, false)? };
+    let mut report =
+        PlanReport { trouble: watching.trouble, ..PlanReport::new(project, &file, target, &standings, false)? };
     let mut tasks = file.plan.tasks.iter();
     report.tasks.retain(|entry| match (only, tasks.next(), &wanted) {
         (Some(id), ..) => entry.id == id,

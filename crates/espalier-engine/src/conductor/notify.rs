@@ -7,23 +7,13 @@ use std::time::Duration;
 use espalier_core::event::Kind;
 use espalier_core::progress::Entry;
 use espalier_core::text::headline;
-use espalier_core::version::digest;
 use espalier_process::{Cancel, Command, Ending, Stream, Tail};
 
-use super::podium::Message;
+use super::Message;
 use crate::Project;
+use crate::recorder::mark;
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
-
-/// The same for two entries if the second is no news. Landing is no news of a verified task.
-pub fn mark(entry: &Entry) -> String {
-    digest(&(
-        &entry.version,
-        (!entry.state.is_proven()).then_some((entry.state, entry.reason)),
-        entry.attempts,
-        &entry.commit,
-    ))
-}
 
 /// Takes each entry with the `notify` command that it is for, if there is one.
 pub(super) fn start<'scope>(

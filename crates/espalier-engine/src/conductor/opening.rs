@@ -11,10 +11,9 @@ use espalier_process::sandbox_on_offer;
 use jiff::Timestamp;
 
 use super::podium::Podium;
-use crate::ladder::{recover, ties};
+use crate::ladder::{Ladder, recover, ties};
 use crate::ledger::Write;
-use crate::operate::refused;
-use crate::{PlanFile, Project, Result};
+use crate::{Error, PlanFile, Project, Result};
 
 impl Podium<'_, '_> {
     /// Refuses to start if an agent that would be called is not installed, or is signed out.
@@ -32,24 +31,12 @@ impl Podium<'_, '_> {
         let pattern = file.plan.workflow.as_ref().filter(|_| may_run).map(|workflow| &workflow.task);
         let to_run: Vec<_> = to_run.into_iter().chain(pattern).collect();
 
-        let only_judges =
-            matches!(order, Some(Order::Retry { allow, from, .. }) if !allow.is_empty() || from.is_some());
-        let builders = |task: &Task| if only_judges { task.policy.agents.len() } else { 0 };
-        let runs_here = |task: &&&Task| ladder.dispatcher.is_none() || ties(task).is_some();
-        let uses = to_run
-            .iter()
-            .filter(runs_here)
-            .flat_map(|task| task.agents().skip(builders(task)).map(move |choice| (*task, choice)));
-        let (mut seen, shop) = (BTreeSet::new(), &ladder.shop);
-        let mut first_uses = uses.filter(|(_, choice)| seen.insert(&choice.name));
-        if let Some(lack) =
-            first_uses.find_map(|(task, choice)| shop.lack(choice).or_else(|| shop.signed_out(task, choice)))
-        {
-            return Err(refused(&lack));
+        if let Some(lack) = missing_agent(&ladder, &to_run, order) {
+            return Err(Error::refusal(&lack));
         }
 
         let recorder = &mut self.recorder;
-        recorder.ledger.queue(Write::plan(file, &ladder.target));
+        recorder.ledger.queue(file.record(&ladder.target));
         recorder.ledger.queue(Write::DropOrders { plan: file.key.clone() });
         recorder.emit(None, started);
         file.plan.warnings.iter().cloned().for_each(|message| recorder.emit(None, Kind::Warning { message }));
@@ -68,6 +55,21 @@ impl Podium<'_, '_> {
         }
         Ok(!to_run.is_empty())
     }
+}
+
+/// What is wrong with the first agent that would be called on this machine, and cannot be.
+fn missing_agent(ladder: &Ladder, to_run: &[&Task], order: Option<&Order>) -> Option<String> {
+    let only_judges = matches!(order, Some(Order::Retry { allow, from, .. }) if !allow.is_empty() || from.is_some());
+    let mut seen = BTreeSet::new();
+    for task in to_run.iter().filter(|task| ladder.dispatcher.is_none() || ties(task).is_some()) {
+        let idle_builders = if only_judges { task.policy.agents.len() } else { 0 };
+        for choice in task.agents().skip(idle_builders).filter(|choice| seen.insert(&choice.name)) {
+            if let Some(lack) = ladder.shop.lack(choice).or_else(|| ladder.shop.signed_out(task, choice)) {
+                return Some(lack);
+            }
+        }
+    }
+    None
 }
 
 pub fn uncommitted(project: &Project, file: &PlanFile) -> Option<String> {

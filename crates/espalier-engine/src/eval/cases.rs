@@ -14,7 +14,8 @@ use espalier_git::Oid;
 use crate::archive::{Proof, Receipts};
 use crate::base::{Footing, Groundwork, assemble};
 use crate::ledger::Ledger;
-use crate::plans::{inspect_holdout, no_such_task};
+use crate::loose::inspect_holdout;
+use crate::plans::no_such_task;
 use crate::survey::survey_at;
 use crate::{Error, PlanFile, Project, Result};
 

@@ -7,11 +7,10 @@ use espalier_core::text::ending;
 use espalier_git::Oid;
 use espalier_process::{Cancel, Command, Ending, Stream, Tail};
 
+use crate::project::MIRROR;
 use crate::{Forge, Project, Trouble, lock};
 
 const TIME_LIMIT: Duration = Duration::from_mins(15);
-/// Our copy of the remote's `refs/x` is here, as `x`.
-const MIRROR: &str = "refs/espalier/remote/";
 
 pub struct Remote {
     name: String,
@@ -20,11 +19,6 @@ pub struct Remote {
     cancel: Cancel,
     /// Two fetches of one ref would fight over its lock.
     fetching: Mutex<()>,
-}
-
-/// Our copy of the remote's `branch`.
-pub fn mirror_of(branch: &str) -> String {
-    format!("{MIRROR}heads/{branch}")
 }
 
 /// Each remote's name and URL, with `origin` first.

@@ -14,8 +14,9 @@ use espalier_process::Ending;
 
 use super::Court;
 use super::verdicts::{Fault, exits_zero};
-use crate::ladder::not_the_work;
-use crate::shop::{Call, Group, Run, Spot, Stop, Trial};
+use crate::shop::{Call, Group, Run, Spot, Trial};
+use crate::stop::Stop;
+use crate::stop::not_the_work;
 
 /// How often an auditor is asked before its silence blocks the task.
 const TRIES: usize = 3;

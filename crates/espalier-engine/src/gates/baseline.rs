@@ -5,7 +5,8 @@ use espalier_core::task::{Oracle, Task, Work};
 use espalier_process::Ending;
 
 use super::verdicts::oracle_holds;
-use crate::shop::{Bench, Run, Stop};
+use crate::shop::{Bench, Run};
+use crate::stop::Stop;
 
 /// Returns what the receipt must say of the baseline.
 pub fn baseline(bench: &mut Bench, task: &Task) -> Result<Vec<String>, Stop> {

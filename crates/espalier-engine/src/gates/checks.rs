@@ -9,8 +9,9 @@ use espalier_process::Ending;
 
 use super::Court;
 use super::verdicts::{Fault, exits_zero, oracle_holds, tests_hold};
-use crate::plans::loose_files;
-use crate::shop::{Group, Run, Spot, Stop, Trial};
+use crate::loose::loose_files;
+use crate::shop::{Group, Run, Spot, Trial};
+use crate::stop::Stop;
 
 impl Court<'_, '_> {
     pub(super) fn oracles(&mut self) -> Result<(), Stop> {

@@ -16,8 +16,9 @@ use espalier_exam::{Change, Exam, OldTests};
 
 pub use self::baseline::baseline;
 use self::verdicts::Referee;
-use crate::shop::{Bench, Spot, Stop};
-use crate::trees::GitTree;
+use crate::git_tree::GitTree;
+use crate::shop::{Bench, Spot};
+use crate::stop::Stop;
 
 /// What is to be judged, and by what.
 pub struct Case<'a> {

@@ -7,7 +7,7 @@ use espalier_exam::{Tampering, scans};
 use espalier_git::CONFLICT_LABEL;
 
 use super::Court;
-use crate::shop::Stop;
+use crate::stop::Stop;
 
 impl Court<'_, '_> {
     pub(super) fn something_changed(&self) -> Result<(), Stop> {

@@ -11,7 +11,8 @@ use espalier_exam::output::{mentions_coverage, words};
 
 use super::Court;
 use super::verdicts::Fault;
-use crate::shop::{Run, Spot, Stop, Trial};
+use crate::shop::{Run, Spot, Trial};
+use crate::stop::Stop;
 
 impl Court<'_, '_> {
     pub(super) fn old_tests(&mut self) -> Result<(), Stop> {

@@ -7,7 +7,8 @@ use espalier_exam::junit::{Comparison, Report};
 use espalier_exam::output::last_number;
 use espalier_process::Ending;
 
-use crate::shop::{Bench, Run, Stop, Trial};
+use crate::shop::{Bench, Run, Trial};
+use crate::stop::Stop;
 
 /// `Err` says what is wrong, as a clause.
 pub type Verdict = Result<(), String>;

@@ -22,10 +22,10 @@ pub(crate) use self::store::index;
 pub(crate) use self::transcript::log_files;
 pub use self::transcript::{Found, Page, Transcript};
 use crate::eval::Store;
+use crate::known::Known;
 use crate::ledger::{EXPERIMENT, Ledger, PlanRecord, Search};
 use crate::plans::no_such_task;
 use crate::project::short;
-use crate::report::Known;
 use crate::survey::Standing;
 use crate::{Details, Error, PlanFile, PlanReport, Project, Result};
 

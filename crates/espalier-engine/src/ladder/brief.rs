@@ -11,7 +11,7 @@ use espalier_git::Oid;
 use super::Attempt;
 use super::work::BLOCKED;
 use crate::desk::Toolbox;
-use crate::trees::GitTree;
+use crate::git_tree::GitTree;
 
 const NAME_THE_MISFIRE: &str = "Before any edit, say how the work could pass its check and still be wrong: \
                                 `espalier proof start --misfire TEXT`.\n\n";

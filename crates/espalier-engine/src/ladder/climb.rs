@@ -10,11 +10,13 @@ use espalier_core::task::{Task, Work};
 use espalier_core::text::some_of;
 use jiff::Timestamp;
 
+use super::Attempt;
 use super::start::Start;
-use super::{Attempt, Prerequisite};
 use crate::archive::{Kept, Label, Proof, Receipts, Trees};
+use crate::base::Prerequisite;
 use crate::gates::{self, Findings};
-use crate::shop::{Bench, Spot, Stop};
+use crate::shop::{Bench, Spot};
+use crate::stop::Stop;
 use crate::{Error, lock};
 
 impl Attempt<'_, '_> {

@@ -11,14 +11,15 @@ use espalier_core::text::headline;
 use espalier_core::workflow::Publish;
 use espalier_git::{Oid, When};
 
-use super::{Attempt, Ladder, Reins};
+use super::{Attempt, Ladder};
 use crate::archive::{Kept, Proof, Receipts, subject};
 use crate::base::Step;
 use crate::forge::{Hitch, Hub, Proposal, branch_for};
 use crate::land::{land_one, message};
 use crate::live::{Currency, ItemTools, Wiring};
 use crate::project::short;
-use crate::shop::Stop;
+use crate::stop::Reins;
+use crate::stop::Stop;
 use crate::{Trouble, lock};
 
 /// Pauses are kept by vendor, and these two are paused like any model's provider.

@@ -19,19 +19,18 @@ use espalier_core::proof::Claim;
 use espalier_core::reconciler::Job;
 use espalier_core::task::Task;
 use espalier_git::{Context, Oid};
-use espalier_process::Cancel;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 pub use self::remote::ties;
 pub use self::seal::recover;
-pub use self::work::not_the_work;
 use crate::archive::{Kept, Trees};
 use crate::away::Dispatcher;
-use crate::base::{Base, Footing, Ground, Groundwork, assemble};
+use crate::base::{Base, Groundwork, Prerequisite, assemble};
 use crate::gates::Case;
 use crate::live::{Feed, ItemTools, Wiring};
-use crate::shop::{Bench, Shop, Stop, is_full};
+use crate::shop::{Bench, Shop, is_full};
+use crate::stop::Reins;
+use crate::stop::Stop;
 use crate::{Error, PlanFile, Project, Result, lock};
 
 /// What all attempts at one plan share.
@@ -55,28 +54,11 @@ pub struct Live<'a> {
     wiring: Arc<Wiring>,
 }
 
-/// How the conductor steers one attempt.
-#[derive(Clone, Default)]
-pub struct Reins {
-    /// Seal the work and end now.
-    pub abort: Cancel,
-    /// The item has changed or gone. Finish the turn, and ask before going on.
-    pub drain: Cancel,
-}
-
 /// How an attempt reports while it runs.
 pub struct Voice<'a> {
     pub event: &'a (dyn Fn(Kind) + Sync),
     pub conversing: &'a dyn Fn(Conversation),
     pub claiming: &'a (dyn Fn(Claim) + Sync),
-}
-
-/// A direct need of a task.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Prerequisite {
-    task: Arc<Task>,
-    is_proven: bool,
-    has_landed: bool,
 }
 
 /// What an attempt starts from.
@@ -170,13 +152,8 @@ impl<'a> Ladder<'a> {
             File::options().append(true).create(true).open(transcript)
         };
         let transcript = create().doing(|| format!("write {}", transcript.display()))?;
-        let prerequisite = |Ground { task, footing }| Prerequisite {
-            task,
-            is_proven: !matches!(footing, Footing::Unproven),
-            has_landed: matches!(footing, Footing::Landed),
-        };
         Ok(Setting {
-            needs: needs.into_iter().map(prerequisite).collect(),
+            needs: needs.into_iter().map(Prerequisite::from).collect(),
             base,
             transcript,
             tools,

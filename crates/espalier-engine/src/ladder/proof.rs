@@ -24,7 +24,7 @@ pub const MOST_NUDGES: usize = 2;
 /// The builder's workspace, which the proof steps have for as long as a turn lasts.
 pub struct Workshop<'a, 'b> {
     pub project: &'a Project,
-    pub sealing: &'a seal::Claim,
+    pub sealing: &'a seal::Sealing,
     pub redactor: Redactor,
     pub claim: Mutex<Option<Claim>>,
     pub on_loan: Mutex<Option<(Site<'b>, Command)>>,

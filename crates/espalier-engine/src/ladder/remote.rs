@@ -11,10 +11,12 @@ use espalier_core::receipt::Receipt;
 use espalier_core::task::Task;
 use espalier_git::Context;
 
-use super::{Attempt, Ladder, Reins, Setting, Voice};
+use super::{Attempt, Ladder, Setting, Voice};
 use crate::archive::Trees;
 use crate::away::{Dispatcher, Ending, Order, Word};
-use crate::shop::Stop;
+use crate::base::Prerequisite;
+use crate::stop::Reins;
+use crate::stop::Stop;
 use crate::{Error, Result, lock};
 
 /// Why the commands of `task` cannot run on another machine, if they cannot.
@@ -151,8 +153,7 @@ impl Attempt<'_, '_> {
     fn order(&self, transcript: &Path) -> Order {
         let (file, base) = (&self.ladder.file, &self.bench.base);
         let is_used = |name: &String| self.task.agents().any(|choice| choice.name == *name);
-        let without_secrets =
-            |need: &super::Prerequisite| super::Prerequisite { task: need.task.without_secrets().into(), ..*need };
+        let without_secrets = |need: &Prerequisite| Prerequisite { task: need.task.without_secrets().into(), ..*need };
         Order {
             release: Order::RELEASE.to_owned(),
             job: self.job.clone(),

@@ -9,7 +9,7 @@ use crate::{Project, Result, oid};
 
 /// All that sealing a workspace takes. It is on the disk before the work starts.
 #[derive(Serialize, Deserialize)]
-pub struct Claim {
+pub struct Sealing {
     pub plan: String,
     pub label: Label,
     pub base: String,
@@ -20,7 +20,7 @@ pub struct Claim {
     pub excluded: Globs,
 }
 
-impl Claim {
+impl Sealing {
     pub fn stake(&self, workspace: &mut Lease) -> Result<()> {
         Ok(workspace.claim(&serde_json::to_vec(self).unwrap_or_default())?)
     }
@@ -71,16 +71,17 @@ impl Claim {
 
 /// Seals what a dead run of this plan left in its workspaces. Returns a line to say of each.
 pub fn recover(project: &Project, plan_key: &str, trees: &Trees) -> Result<Vec<String>> {
-    let read = |bytes: &[u8]| serde_json::from_slice::<Claim>(bytes).ok();
+    let read = |bytes: &[u8]| serde_json::from_slice::<Sealing>(bytes).ok();
     let mut notices = Vec::new();
     // A claim that cannot be read was cut short before any work began.
     for (mut workspace, bytes) in
-        project.pool.abandoned(|bytes| read(bytes).is_none_or(|claim| claim.plan == plan_key))?
+        project.pool.abandoned(|bytes| read(bytes).is_none_or(|sealing| sealing.plan == plan_key))?
     {
         let exists = |hex: &str| oid(hex).is_ok_and(|id| project.repo.has(id));
-        match read(&bytes).filter(|claim| exists(&claim.base) && exists(&claim.start)) {
-            Some(claim) => {
-                let ((kept, left_out), task) = (claim.seal(project, trees, &mut workspace, false)?, &claim.label.task);
+        match read(&bytes).filter(|sealing| exists(&sealing.base) && exists(&sealing.start)) {
+            Some(sealing) => {
+                let ((kept, left_out), task) =
+                    (sealing.seal(project, trees, &mut workspace, false)?, &sealing.label.task);
                 notices
                     .extend(kept.map(|_| format!("Kept the unfinished work of `{task}` from a run that was cut off.")));
                 notices.extend(left_out.iter().map(|why| format!("Part of the work of `{task}` was left out: {why}.")));

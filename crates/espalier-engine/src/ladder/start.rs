@@ -8,7 +8,7 @@ use espalier_git::{Applied, Oid, Patch};
 
 use super::Attempt;
 use crate::archive::{Kept, Label, Trees};
-use crate::shop::Stop;
+use crate::stop::Stop;
 
 pub enum Start {
     /// No work is needed before the gates.

@@ -6,19 +6,20 @@ use espalier_agents::End;
 use espalier_core::globs::Globs;
 use espalier_core::outcome::{Cause, Conversation, Failure, Reason};
 use espalier_core::receipt::Rung;
-use espalier_core::task::AgentChoice;
 use espalier_core::text::{beginning, duration, some_of};
 use espalier_git::{Context, Oid};
 use espalier_process::Ending;
 
 use super::Attempt;
 use super::proof::{MOST_NUDGES, Workshop, filled_in, nudge};
-use super::seal::Claim;
+use super::seal::Sealing;
 use crate::archive::{Kept, Label};
 use crate::desk::{Desk, Toolbox};
+use crate::git_tree::GitTree;
 use crate::proof::Prover;
-use crate::shop::{Call, Group, Spot, Stop, Trial, is_full};
-use crate::trees::GitTree;
+use crate::shop::{Call, Group, Spot, Trial, is_full};
+use crate::stop::Stop;
+use crate::stop::not_the_work;
 use crate::{Error, Result, lock};
 
 /// Where an agent says why it cannot do the task.
@@ -55,7 +56,7 @@ impl<'b> Attempt<'_, 'b> {
             .iter()
             .chain(task.gates.junit.patterns())
             .chain(task.surroundings.scratch.patterns());
-        let mut claim = Claim {
+        let mut sealing = Sealing {
             plan: self.ladder.file.key.clone(),
             label: Label::new(task, self.job.progress.attempts + 1, false),
             base: base.commit.to_string(),
@@ -63,7 +64,7 @@ impl<'b> Attempt<'_, 'b> {
             fixtures,
             excluded: Globs::new(never_committed.map(String::as_str).chain([BLOCKED])),
         };
-        claim.stake(workspace)?;
+        sealing.stake(workspace)?;
         let ended = match builder {
             Some((choice, budget)) => {
                 let base = GitTree::new(&project.repo, base.tree);
@@ -73,17 +74,17 @@ impl<'b> Attempt<'_, 'b> {
                 let resume = earlier.filter(|it| it.agent == choice.to_string() && conflicts.is_empty());
                 self.call_agent(
                     Call { choice, prompt: &prompt, resume: resume.map(|it| (it, CARRY_ON)), budget },
-                    &claim,
+                    &sealing,
                 )
             }
             None => self.with_tools(None, |attempt| attempt.run_command(spot)),
         };
 
         self.bench.reach(Rung::Seal);
-        claim.label.finished = ended.is_ok();
+        sealing.label.finished = ended.is_ok();
         let spends_attempt = matches!(&ended, Ok(()) | Err(Stop::Failed(Failure { cause: Cause::Work, .. })));
         let workspace = self.bench.workspace(Group::Build, task)?;
-        let (kept, left_out) = claim.seal(project, self.ladder.trees, workspace, spends_attempt)?;
+        let (kept, left_out) = sealing.seal(project, self.ladder.trees, workspace, spends_attempt)?;
         let disk_is_full = is_full(project.pool.root());
         self.kept = kept.or(self.kept.take());
         match (ended, self.kept.clone()) {
@@ -135,7 +136,7 @@ impl<'b> Attempt<'_, 'b> {
     }
 
     /// One turn, and a nudge or two if the proof loop is left open.
-    fn call_agent(&mut self, first: Call, sealing: &Claim) -> Result<(), Stop> {
+    fn call_agent(&mut self, first: Call, sealing: &Sealing) -> Result<(), Stop> {
         let project = self.ladder.shop.project;
         let prover = Prover(Workshop {
             project,
@@ -223,24 +224,5 @@ impl<'b> Attempt<'_, 'b> {
             format!("The work did not finish within its timeout of {}.", duration(self.task.policy.timeout)),
         )
         .into()
-    }
-}
-
-/// The ends of a turn for which the work is not to blame.
-pub fn not_the_work(choice: &AgentChoice, end: End) -> Stop {
-    match end {
-        End::Unavailable(outage) => Stop::Unavailable { vendor: choice.vendor.clone(), outage },
-        End::Misconfigured(why) => Failure::of_plan(Reason::AgentMisconfigured, why).into(),
-        End::OverBudget => Failure::of_plan(
-            Reason::Budget,
-            format!("{choice} stopped at the end of its budget. Raise `budget`, or retry the task; the work is kept."),
-        )
-        .into(),
-        End::Unattended(why) => {
-            let message =
-                format!("The agent {choice} waited for a person until its `timeout`: {why}\nThe work is kept.");
-            Failure::new(Cause::Operator, Reason::NeedsPerson, message).into()
-        }
-        _ => Stop::Interrupted,
     }
 }

@@ -14,8 +14,9 @@ use super::message;
 use crate::archive::Proof;
 use crate::base::Step;
 use crate::gates::verdicts::{Fault, Referee, exits_zero, oracle_holds, tests_hold};
-use crate::shop::{Bench, Spot, Stop, Trial};
-use crate::trees::GitTree;
+use crate::git_tree::GitTree;
+use crate::shop::{Bench, Spot, Trial};
+use crate::stop::Stop;
 
 pub enum Rejection {
     /// Its proof does not hold on the new tip, so the next run does it again there.

@@ -18,11 +18,12 @@ use self::batch::Rejection;
 pub(crate) use self::trial::land_one;
 use self::trial::{Approach, Rejections, TRIES};
 use crate::archive::{Receipts, Trees};
-use crate::conductor::Recorder;
-use crate::forge::{Hitch, Hub, Proposal, branch_for, mirror_of};
-use crate::ledger::{Ledger, Write};
-use crate::project::{Exclusive, short};
-use crate::shop::{Shop, Stop};
+use crate::forge::{Hitch, Hub, Proposal, branch_for};
+use crate::ledger::Ledger;
+use crate::project::{Exclusive, mirror_of, short};
+use crate::recorder::Recorder;
+use crate::shop::Shop;
+use crate::stop::Stop;
 use crate::survey::{Standing, survey};
 use crate::{Error, PlanFile, PlanReport, Project, Report, Result, Sink};
 
@@ -65,8 +66,7 @@ pub fn land(project: &Project, file: Option<&PlanFile>, options: &LandOptions, s
 fn hub_for(project: &Project, file: &PlanFile, target: &str, cancel: &Cancel) -> Result<Hub> {
     let source = file.plan.workflow.as_ref().map(|workflow| &workflow.source);
     let of_source = source.and_then(|it| project.services.get(&it.service)?.source(&it.settings).ok()?.forge());
-    let hub =
-        Hub::find(project, file.plan.forge.as_ref(), of_source, cancel).map_err(|why| crate::operate::refused(&why))?;
+    let hub = Hub::find(project, file.plan.forge.as_ref(), of_source, cancel).map_err(|why| Error::refusal(&why))?;
     hub.remote
         .fetch_branch(project, short(target))
         .map_err(|trouble| Error::System(format!("cannot fetch: {trouble}")))?;
@@ -182,7 +182,7 @@ impl Landing<'_> {
             .filter(|it| it.progress.state == State::Landed)
             .for_each(|it| recorder.record(&it.task, it.progress.clone(), &trees));
         if self.hub.is_none() {
-            recorder.ledger.queue(Write::plan(file, target));
+            recorder.ledger.queue(file.record(target));
         }
         recorder.finish();
         let mut report = PlanReport::new(project, file, target, &standings, project.is_running(&file.key))?;

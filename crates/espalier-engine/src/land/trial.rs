@@ -14,7 +14,8 @@ use super::batch::{Batch, Rejection};
 use crate::archive::Proof;
 use crate::base::{Base, steps};
 use crate::project::{Exclusive, short};
-use crate::shop::{Bench, Group, Shop, Stop};
+use crate::shop::{Bench, Group, Shop};
+use crate::stop::Stop;
 use crate::{Error, landed};
 
 /// How often to start over because the branch moved during the checks.

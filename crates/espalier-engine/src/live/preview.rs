@@ -6,8 +6,8 @@ use espalier_process::Cancel;
 use serde::Serialize;
 
 use super::Wiring;
+use crate::known::Known;
 use crate::ledger::Ledger;
-use crate::report::Known;
 use crate::survey::survey;
 use crate::{Error, PlanFile, Project, Result};
 

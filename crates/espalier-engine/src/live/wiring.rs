@@ -13,8 +13,7 @@ use espalier_process::{Cancel, Redactor};
 use super::command::{CommandSource, CommandTool};
 use crate::archive::Receipts;
 use crate::forge::{Hub, branch_for};
-use crate::operate::refused;
-use crate::{PlanFile, Project, Result, Source, Tool, Trouble};
+use crate::{Error, PlanFile, Project, Result, Source, Tool, Trouble};
 
 /// The one service that is always there.
 pub const COMMAND: &str = "command";
@@ -44,11 +43,11 @@ pub fn offer(project: &Project, binding: &Binding) -> Result<Offer, String> {
 impl Wiring {
     /// Cancelling `cancel` ends any command of the source or a tool.
     pub fn new(project: &Project, file: &PlanFile, cancel: &Cancel) -> Result<Self> {
-        let is_a_plan = || refused(&format!("{} is not a workflow; run a plan with `espalier run`", file.name));
+        let is_a_plan = || Error::refusal(&format!("{} is not a workflow; run a plan with `espalier run`", file.name));
         let workflow = file.plan.workflow.clone().ok_or_else(is_a_plan)?;
         let (folder, Binding { service, settings }) = (file.folder(project), &workflow.source);
         let source = match project.services.get(service) {
-            Some(service) => service.source(settings).map_err(|why| refused(&why))?,
+            Some(service) => service.source(settings).map_err(|why| Error::refusal(&why))?,
             None => {
                 let command = settings.as_str().unwrap_or_default().to_owned();
                 Arc::new(CommandSource { folder: folder.clone(), command, cancel: cancel.clone() })
@@ -69,7 +68,7 @@ impl Wiring {
             forge => Hub::find(project, file.plan.forge.as_ref(), forge, cancel),
         };
         if let (Publish::Pr, Err(why)) = (workflow.publish, &hub) {
-            return Err(refused(why));
+            return Err(Error::refusal(why));
         }
         let secrets =
             project.env.iter().filter_map(|(name, value)| secrets::in_variable(name.to_str()?, value.to_str()?));

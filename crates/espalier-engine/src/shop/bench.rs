@@ -22,8 +22,8 @@ use super::reports::{read_reports, reports};
 use super::site::{Group, Site, Spot};
 use super::{Shop, Stop};
 use crate::base::Base;
-use crate::plans::LooseFile;
-use crate::trees::GitTree;
+use crate::git_tree::GitTree;
+use crate::loose::LooseFile;
 use crate::{Result, lock};
 
 /// Baselines are shared between tasks that start close together, so few need remembering.

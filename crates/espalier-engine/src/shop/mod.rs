@@ -13,7 +13,6 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
 use espalier_agents::{Agent, Env, Footprint};
-use espalier_core::outcome::{Failure, Outage, Verdict};
 use espalier_core::plan::Plan;
 use espalier_core::task::AgentChoice;
 
@@ -22,52 +21,8 @@ use self::confinement::Confinement;
 pub use self::site::{Group, Site, Spot};
 pub use self::supplies::base_env;
 pub use self::turns::Call;
-use crate::{Error, Project};
-
-/// Why an attempt goes no further.
-#[derive(Debug)]
-pub enum Stop {
-    Failed(Failure),
-    Unavailable {
-        vendor: String,
-        outage: Outage,
-    },
-    Interrupted,
-    /// Its item has changed or gone.
-    Stale,
-    /// Its worker is gone.
-    Lost(Failure),
-}
-
-impl From<Stop> for Verdict {
-    fn from(stop: Stop) -> Self {
-        match stop {
-            Stop::Failed(failure) => Self::Failed(failure),
-            Stop::Unavailable { vendor, outage } => Self::Unavailable { vendor, outage },
-            Stop::Interrupted => Self::Interrupted,
-            Stop::Stale => Self::Stale,
-            Stop::Lost(failure) => Self::Lost(failure),
-        }
-    }
-}
-
-impl From<Failure> for Stop {
-    fn from(failure: Failure) -> Self {
-        Self::Failed(failure)
-    }
-}
-
-impl From<Error> for Stop {
-    fn from(error: Error) -> Self {
-        Self::Failed(error.into())
-    }
-}
-
-impl From<espalier_git::Error> for Stop {
-    fn from(error: espalier_git::Error) -> Self {
-        Error::from(error).into()
-    }
-}
+use crate::Project;
+use crate::stop::Stop;
 
 pub struct Shop<'a> {
     pub project: &'a Project,

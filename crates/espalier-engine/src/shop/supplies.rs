@@ -13,7 +13,7 @@ use espalier_process::Command;
 
 use super::Shop;
 use crate::Project;
-use crate::plans::{LooseFile, loose_files};
+use crate::loose::{LooseFile, loose_files};
 
 /// Who the user is, and where toolchains and certificates are. None of these is a secret.
 const SAFE: [&str; 41] = [

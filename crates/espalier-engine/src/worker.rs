@@ -1,4 +1,4 @@
-//! The worker's side: it climbs the same ladder in a repository of its own, and reports as it goes.
+//! A cluster's worker: it climbs the same ladder in a repository of its own, and reports as it goes.
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -12,11 +12,12 @@ use espalier_core::version::digest_bytes;
 use espalier_git::{Context, Expect, Oid, Repo};
 use espalier_process::Cancel;
 
-use super::post::{self, Mailbox, ROOT};
-use super::{Order, Ticket, Word};
 use crate::archive::Trees;
-use crate::ladder::{Ladder, Reins, Voice, recover};
+use crate::away::post::{self, Mailbox, ROOT};
+use crate::away::{Order, Ticket, Word};
+use crate::ladder::{Ladder, Voice, recover};
 use crate::project::espalier_home;
+use crate::stop::Reins;
 use crate::{Error, PlanFile, Project, Result, lock, oid};
 
 /// Stands for the plan in a worker's claims and refs.
@@ -155,7 +156,7 @@ impl Worker {
         say(Word::Ended(ending.into()));
         // Unless the conductor has it, the work stays here under its refs.
         reporter.report().or_else(|_| reporter.report())?;
-        crate::clean::trim_pools(project);
+        crate::trim::trim_pools(project);
         let refs = project.repo.refs_in(&format!("{}{shelf}/", Trees::ROOT))?;
         project.repo.delete_refs(&refs.iter().map(|(name, _)| &**name).collect::<Vec<_>>(), Expect::Anything)?;
         Ok(reporter.last.to_string())

@@ -9,10 +9,10 @@ use espalier_core::event::{Attempt, Event, Kind};
 use espalier_core::outcome::Delivery;
 use espalier_core::progress::{Entry, Progress, State};
 use espalier_core::task::Task;
+use espalier_core::version::digest;
 use espalier_core::workflow::Publish;
 use jiff::Timestamp;
 
-use super::notify;
 use crate::archive::{Branches, Trees};
 use crate::ledger::{Ledger, Write};
 use crate::{Error, PlanFile, Project, Result, Sink};
@@ -155,7 +155,7 @@ impl<'a> Recorder<'a> {
         if self.notifier.is_some()
             && (self.notify.is_some() || self.has_sinks)
             && progress.state.is_settled()
-            && self.notified.insert(id.to_owned(), notify::mark(&entry)) != Some(notify::mark(&entry))
+            && self.notified.insert(id.to_owned(), mark(&entry)) != Some(mark(&entry))
         {
             self.to_notify.push(entry.clone());
         }
@@ -193,4 +193,14 @@ impl<'a> Recorder<'a> {
             Kind::Warning { message: format!("Espalier {error}. {comfort}. Next: {}.", error.next_step()) },
         );
     }
+}
+
+/// The same for two entries if the second is no news. Landing is no news of a verified task.
+pub fn mark(entry: &Entry) -> String {
+    digest(&(
+        &entry.version,
+        (!entry.state.is_proven()).then_some((entry.state, entry.reason)),
+        entry.attempts,
+        &entry.commit,
+    ))
 }

@@ -1,4 +1,4 @@
-//! Reads a task's transcripts, which may still be growing.
+//! Reads what may still be growing: a task's transcripts, and the events.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use espalier_git::Context;
 
+use crate::known::Known;
 use crate::ledger::Ledger;
-use crate::report::Known;
 use crate::{PlanFile, Project, Result};
 
 /// The task's transcripts, oldest first, each with the number of its attempt.
@@ -66,5 +66,24 @@ fn read_on(path: &Path, offset: &mut u64, may_grow: bool, each: &mut dyn FnMut(&
             return Ok(lines.is_empty());
         }
         file.seek(SeekFrom::Start(*offset))?;
+    }
+}
+
+/// Gives `each` every event as a line of JSON, until it returns false. With `follow`, that goes on
+/// for as long as any plan is running.
+pub fn events(project: &Project, task: Option<&str>, follow: bool, each: &mut dyn FnMut(&str) -> bool) -> Result<()> {
+    let ledger = Ledger::open(project)?;
+    let mut last = 0;
+    loop {
+        let is_live =
+            follow && ledger.plans()?.iter().chain(&ledger.experiments()?).any(|plan| project.is_running(&plan.key));
+        let batch = ledger.events(last, task)?;
+        if !batch.iter().all(|(_, json)| each(json)) || batch.is_empty() && !is_live {
+            return Ok(());
+        }
+        match batch.last() {
+            Some((number, _)) => last = *number,
+            None => std::thread::sleep(std::time::Duration::from_millis(100)),
+        }
     }
 }
