@@ -5,6 +5,11 @@ use std::sync::{Arc, OnceLock};
 use globset::{Glob, GlobBuilder, GlobSet};
 use serde::{Deserialize, Serialize};
 
+/// One set is one automaton, whose size is limited. These keep every set well within that.
+const LONGEST: usize = 1000;
+const MOST_BRACES: usize = 32;
+const MOST_IN_A_SET: usize = 100;
+
 /// Patterns from the repository's root. `*` stays within one folder and `**` crosses them.
 /// A plain path, or a pattern that ends in `/`, also covers all that lies below it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -15,7 +20,7 @@ pub struct Globs(Arc<Lazy>);
 struct Lazy {
     patterns: Vec<String>,
     /// Patterns for whole paths, and patterns for folders above them.
-    sets: OnceLock<[GlobSet; 2]>,
+    sets: OnceLock<[Vec<GlobSet>; 2]>,
 }
 
 impl Globs {
@@ -31,6 +36,9 @@ impl Globs {
         }
         if pattern.split('/').any(|part| part == "..") {
             return Some("it leaves the repository".to_owned());
+        }
+        if pattern.len() > LONGEST || pattern.matches('{').count() > MOST_BRACES {
+            return Some(format!("it has more than {LONGEST} bytes, or more than {MOST_BRACES} pairs of braces"));
         }
         compile(pattern).err().map(|error| error.kind().to_string())
     }
@@ -53,15 +61,22 @@ impl Globs {
             return false;
         }
         let [whole, folders] = self.0.sets.get_or_init(|| {
-            let set = |wanted: fn(&str) -> bool| {
-                let patterns = self.patterns().iter().filter(|pattern| wanted(pattern));
-                // A name such as `[id].tsx` means itself, whatever else it means as a pattern.
-                let spellings = patterns.flat_map(|pattern| [pattern.clone(), escape_brackets(pattern)]);
-                GlobSet::new(spellings.filter_map(|pattern| compile(&pattern).ok())).unwrap_or_default()
-            };
-            [set(|_| true), set(|pattern| pattern.ends_with('/') || !pattern.contains(['*', '?']))]
+            [self.sets(|_| true), self.sets(|pattern| pattern.ends_with('/') || !pattern.contains(['*', '?']))]
         });
-        whole.is_match(path) || path.match_indices('/').any(|(end, _)| folders.is_match(&path[..end]))
+        let is_in = |sets: &[GlobSet], path: &str| sets.iter().any(|set| set.is_match(path));
+        is_in(whole, path) || path.match_indices('/').any(|(end, _)| is_in(folders, &path[..end]))
+    }
+
+    fn sets(&self, wanted: fn(&str) -> bool) -> Vec<GlobSet> {
+        let mut globs = Vec::new();
+        for pattern in self.patterns().iter().filter(|pattern| wanted(pattern)) {
+            globs.extend(compile(pattern));
+            // A name such as `[id].tsx` means itself, whatever else it means as a pattern.
+            if pattern.contains(['[', ']', '{', '}']) {
+                globs.extend(compile(&escape_brackets(pattern)));
+            }
+        }
+        globs.chunks(MOST_IN_A_SET).flat_map(GlobSet::new).collect()
     }
 }
 
@@ -117,5 +132,11 @@ mod tests {
         ] {
             assert_eq!(Globs::new([pattern]).matches(path), expected, "{pattern} against {path}");
         }
+    }
+
+    #[test]
+    fn a_long_list_guards_as_a_short_one_does() {
+        let many = Globs::new((0..1500).map(|number| format!("{}{number}/*", "?".repeat(100))));
+        assert!(many.matches(&format!("{}1499/a", "x".repeat(100))));
     }
 }

@@ -26,3 +26,6 @@ pub mod workflow;
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
+
+/// How deep a user's data may nest. It is stored inside other records, and those must read back.
+pub(crate) const DEEPEST: usize = 32;

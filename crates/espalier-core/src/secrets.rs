@@ -43,9 +43,10 @@ pub fn in_variable(name: &str, value: &str) -> Option<Secret> {
 /// The secrets in a file of settings, one to a line as in `.env`, INI, TOML, YAML or JSON, and the
 /// lines of any private key.
 pub fn in_file(path: &str, text: &str) -> Vec<Secret> {
+    let text = crate::text::without_bom(text);
     let mut secrets = Vec::new();
     let mut in_private_key = false;
-    for line in text.trim_start_matches('\u{feff}').lines().map(str::trim) {
+    for line in text.lines().map(str::trim) {
         if line.contains("-----END") {
             in_private_key = false;
         } else if line.contains("-----BEGIN") {
@@ -108,7 +109,7 @@ mod tests {
                     URL=postgres://me:three-secret@db/x\n//host/:_authToken=four-secret\n# C_KEY=commented\nD_KEY=\n";
         let values: Vec<_> = in_file(".env", text).into_iter().map(|secret| secret.value).collect();
         assert_eq!(values, ["one-secret", "two=secret", "three-secret", "four-secret"]);
-        let json = in_file("a.json", r#"{"db":{"user":"somebody","password":"five-secret"}}"#);
+        let json = in_file("a.json", concat!('\u{feff}', r#"{"db":{"user":"somebody","password":"five-secret"}}"#));
         assert_eq!(json.last().unwrap().value, "five-secret");
     }
 }

@@ -4,6 +4,8 @@ use crate::item::Item;
 
 /// Blocks nest, and the parser recurses into them.
 const MOST_TAGS: usize = 300;
+/// Likewise for the indexes and conditions within one tag.
+const MOST_OPERATORS: usize = 100;
 
 pub struct Template(liquid::Template);
 
@@ -17,6 +19,10 @@ impl Template {
     pub fn parse(text: &str) -> Result<Self, Flaw> {
         if text.matches("{%").count() > MOST_TAGS {
             return Err(Flaw { line: 1, message: format!("it has more than {MOST_TAGS} tags") });
+        }
+        if let Some(line) = overgrown_tag(text) {
+            let message = format!("this tag has more than {MOST_OPERATORS} indexes and conditions");
+            return Err(Flaw { line, message });
         }
         let parsed = liquid::ParserBuilder::with_stdlib().build().and_then(|parser| parser.parse(text));
         parsed.map(Self).map_err(|error| {
@@ -33,6 +39,25 @@ impl Template {
             liquid::to_object(&serde_json::json!({"item": item.to_json()})).and_then(|all| self.0.render(&all));
         rendered.map(|text| text.trim().to_owned()).map_err(|error| summary(&error.to_string()))
     }
+}
+
+/// The line of the first tag that has too many operators.
+fn overgrown_tag(text: &str) -> Option<usize> {
+    let mut end = 0;
+    for (open, _) in text.match_indices('{') {
+        let closer = match text.as_bytes().get(open + 1) {
+            Some(b'{') if open >= end => "}}",
+            Some(b'%') if open >= end => "%}",
+            _ => continue,
+        };
+        end = text[open..].find(closer).map_or(text.len(), |length| open + length);
+        let tag = &text[open..end];
+        let conditions = tag.split_whitespace().filter(|word| matches!(*word, "and" | "or")).count();
+        if conditions + tag.matches('[').count() > MOST_OPERATORS {
+            return Some(text[..open].matches('\n').count() + 1);
+        }
+    }
+    None
 }
 
 fn detail<'a>(said: &'a str, label: &str) -> Option<&'a str> {

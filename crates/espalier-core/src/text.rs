@@ -2,6 +2,11 @@
 
 use std::borrow::Cow;
 
+/// `text` without the byte-order mark that some editors start a file with.
+pub fn without_bom(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}')
+}
+
 /// Shows every character that could steer a terminal as an escape. Line feeds and tabs stay.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let steers = |c: char| {
@@ -90,12 +95,25 @@ pub fn duration(time: std::time::Duration) -> String {
 /// The candidate that `word` is most likely a slip for.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word[..word.floor_char_boundary(256)].to_lowercase();
-    candidates
-        .into_iter()
-        .map(|candidate| (strsim::normalized_damerau_levenshtein(&word, &candidate.to_lowercase()), candidate))
-        .filter(|(likeness, _)| *likeness >= 0.5)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|(_, candidate)| candidate)
+    let length = word.chars().count();
+    let mut best = (0.5, None);
+    for candidate in candidates {
+        let other_length = candidate.chars().take(2 * length + 1).count();
+        if other_length > 2 * length {
+            continue;
+        }
+        let edits = strsim::osa_distance(&word, &candidate.to_lowercase());
+        let likeness = 1.0 - edits as f64 / length.max(other_length) as f64;
+        if likeness >= best.0 {
+            best = (likeness, Some(candidate));
+        }
+    }
+    best.1
+}
+
+/// A fix for a `word` that is none of the `candidates`, if it is near to one.
+pub fn did_you_mean<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<String> {
+    nearest(word, candidates).map(|near| format!("did you mean `{near}`?"))
 }
 
 #[cfg(test)]
@@ -125,5 +143,12 @@ mod tests {
     fn durations_use_at_most_two_units() {
         let shown = [12, 3_400, 10_000, 125_000, 1_800_000, 5_400_000].map(|ms| duration(Duration::from_millis(ms)));
         assert_eq!(shown, ["12ms", "3.4s", "10s", "2m 5s", "30m", "1h 30m"]);
+    }
+
+    #[test]
+    fn only_a_likely_slip_gets_a_suggestion() {
+        let huge = "smoke".repeat(1 << 20);
+        let found = ["SMOEK", "выгрзка", "junit", ""].map(|word| nearest(word, ["scope", "smoke", "выгрузка", &huge]));
+        assert_eq!(found, [Some("smoke"), Some("выгрузка"), None, None]);
     }
 }

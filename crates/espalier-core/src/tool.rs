@@ -34,8 +34,7 @@ words! {
 impl ToolSpec {
     /// The same for two calls exactly when the second is a repeat of the first.
     pub fn key(&self, task: &Task, input: &Value) -> String {
-        let mut input = Some(input.clone()).filter(|_| self.effect != Effect::Once);
-        input.iter_mut().for_each(Value::sort_all_objects);
+        let input = (self.effect != Effect::Once).then_some(input);
         digest(&(task.version(), &self.name, input))
     }
 }

@@ -59,11 +59,30 @@ fn portable(gates: &Gates) -> Gates {
     gates
 }
 
-/// Sixteen hexadecimal digits of the SHA-256 of `value` as JSON.
+/// Sixteen hexadecimal digits of the SHA-256 of `value` as JSON. Keys are sorted, as their order otherwise
+/// depends on how a file was written, and on which features of `serde_json` any crate in the build asks for.
 pub fn digest(value: &impl Serialize) -> String {
-    digest_bytes(&serde_json::to_vec(value).unwrap_or_default())
+    let mut json = serde_json::to_value(value).unwrap_or_default();
+    json.sort_all_objects();
+    digest_bytes(&serde_json::to_vec(&json).unwrap_or_default())
 }
 
 pub fn digest_bytes(bytes: &[u8]) -> String {
     hex::encode(&Sha256::digest(bytes)[..8])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_digest_does_not_depend_on_the_order_of_keys() {
+        #[derive(Serialize)]
+        struct Backwards {
+            b: serde_json::Value,
+            a: u8,
+        }
+        let backwards = Backwards { b: serde_json::json!([{"y": 2, "x": 3}]), a: 1 };
+        assert_eq!(digest(&backwards), digest_bytes(br#"{"a":1,"b":[{"x":3,"y":2}]}"#));
+    }
 }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use espalier_core::plan::{Fault, File, Host, Offer, Plan, read};
+use espalier_core::receipt::{FORMAT, Receipt};
 use espalier_core::task::{Oracle, Work};
 
 fn parse_over(settings: &str, text: &str) -> Result<Plan, Vec<Fault>> {
@@ -112,10 +113,15 @@ fn a_version_follows_work_gates_and_needs_and_nothing_else() {
 #[test]
 fn a_file_past_a_limit_is_refused() {
     let bomb: String = (1..30).map(|n| format!("k{n}: &k{n} [*k{0}, *k{0}, *k{0}]\n", n - 1)).collect();
+    let tower: String = (1..500).map(|n| format!("k{n}: &k{n} [[[[[[[[*k{}]]]]]]]]\n", n - 1)).collect();
+    let many: String = (0..1100).map(|n| format!("  t{n}:\n")).collect();
     for (text, why) in [
         (format!("goal:\n{}x", "- ".repeat(100_000)), "nested more than 32"),
         (format!("goal: {}", "[".repeat(100_000)), "limit exceeded"),
-        (format!("k0: &k0 x\n{bomb}"), "with its aliases written out"),
+        (format!("k0: &k0 [x, x, x, x, x, x, x, x, x]\n{bomb}"), "this file exceeds 5000000 values"),
+        (format!("k0: &k0 x\n{tower}"), "with its aliases written out, this is nested more than 32 deep"),
+        (format!("defaults: {{prompt: {}}}\ntasks:\n{many}", "x".repeat(1 << 20)), "these tasks exceed 1 GB"),
+        (format!("defaults: {{protect: '{}{}'}}", "{a,".repeat(40), "}".repeat(40)), "32 pairs of braces"),
         (format!("tasks: {{a: {{run: {}, oracle: x}}}}", "x".repeat(130_000)), "move it into a script"),
         ("tasks:\n  a: {run: x, oracle: y}\n  a: {run: x, oracle: y}".to_owned(), "given twice"),
     ] {
@@ -140,4 +146,29 @@ fn no_damage_to_a_plan_causes_a_panic() {
             "{text}"
         );
     }
+}
+
+#[test]
+fn a_slip_that_would_quietly_remove_a_guard_is_named() {
+    for (key, why) in [
+        ("protect: ci/**, check.sh", "it looks like several"),
+        ("protect: |\n      ci/**\n      check.sh", "it looks like several"),
+        (r"protect: tests\unit", "a backslash does not separate folders"),
+        (r"protect: tests\**", "a backslash does not separate folders"),
+        ("smoke\u{a0}: make", "the invisible character U+00A0"),
+    ] {
+        let found = faults(&format!("{CLEAN}    {key}\n"));
+        assert!(found.len() == 1 && found[0].contains(why), "{key}: {found:?}");
+    }
+    parse(&format!("{CLEAN}    protect: ['a,b', '*.{{md,txt}}', 'what\\?']\n"));
+}
+
+#[test]
+fn a_receipt_proves_its_version_after_it_has_been_stored() {
+    // Read quickly rather than exactly, this bound comes back one bit off.
+    let task = (*parse("tasks: {a: {run: x, oracle: {measure: y, max: 0.9856906946328695}}}").tasks[0]).clone();
+    let receipt = Receipt { format: FORMAT, task, ..Receipt::default() };
+    let stored = Receipt::from_message(&receipt.to_message()).unwrap();
+    assert_eq!(stored, receipt);
+    assert_eq!(stored.flaw().unwrap(), "it shows no passing run of `y` on its tree");
 }

@@ -45,11 +45,11 @@ pub(super) fn read_agent(reader: &mut Reader, name: &str, node: &Node) -> AgentS
         [(key, kind, value)] => (spec.kind, spec.command) = (kind, reader.command(value, key).unwrap_or_default()),
         [] => {
             let fix = "add one of `command`, `acp` and `tmux`, as in `{vendor: acme, command: ./my-agent}`";
-            reader.fault::<()>(node.place, format!("agent `{name}` has nothing to run"), fix);
+            reader.report(node.place, format!("agent `{name}` has nothing to run"), fix);
         }
         [(first, ..), (second, _, value), ..] => {
             let message = format!("agent `{name}` has both `{first}` and `{second}`");
-            reader.fault::<()>(value.place, message, "keep one of them");
+            reader.report(value.place, message, "keep one of them");
         }
     }
     let implied = spec.command.split_whitespace().next().and_then(maker).filter(|_| spec.kind == AgentKind::Tmux);

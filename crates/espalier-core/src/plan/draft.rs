@@ -8,7 +8,9 @@ use super::yaml::{Node, Pair, Value};
 use super::{AgentSpec, BUILT_IN_AGENTS, schema};
 use crate::globs::Globs;
 use crate::task::{AgentChoice, Audit, Holdout, ItemOracle, Measure, Oracle, Policy, Sandbox, Task, Work};
-use crate::text::nearest;
+use crate::text::did_you_mean;
+
+const MOST_INHERITED: usize = 1 << 30;
 
 /// A task whose references to other tasks are not yet checked.
 #[derive(Clone, Default)]
@@ -28,6 +30,18 @@ impl Draft {
         self.places.get(key).copied()
     }
 
+    /// Refuses defaults that are too large for each of `tasks` to have its own copy.
+    pub fn fits(&self, reader: &mut Reader, tasks: usize, place: Place) -> Option<()> {
+        let names: usize = self.needs.iter().chain(&self.replaces).map(|it| size_of_val(it) + it.text.len()).sum();
+        let size = serde_json::to_vec(&self.task).unwrap_or_default().len() + names;
+        if size.saturating_mul(tasks) > MOST_INHERITED {
+            let message =
+                format!("with `defaults` written out in each, these tasks exceed {} GB", MOST_INHERITED >> 30);
+            return reader.fault(place, message, "move long text into a file, and name that in the prompt");
+        }
+        Some(())
+    }
+
     /// Lays the keys of `node` over this draft.
     pub fn overlay(&mut self, reader: &mut Reader, agents: &Agents, node: &Node, what: &str) {
         if let Some(keys) = reader.keys(node, what, schema::task_keys()) {
@@ -38,7 +52,7 @@ impl Draft {
     pub fn overlay_pairs(&mut self, reader: &mut Reader, agents: &Agents, pairs: Vec<&Pair>, what: &str) {
         let set = |key: &str| pairs.iter().find(|pair| pair.key == key && !pair.value.is_false());
         if let (Some(_), Some(run)) = (set("prompt"), set("run")) {
-            reader.fault::<()>(
+            reader.report(
                 run.place,
                 format!("{what} has both `prompt` and `run`"),
                 "keep one, or split the task in two",
@@ -49,8 +63,9 @@ impl Draft {
                 self.places.remove(&*pair.key);
                 self.switch_off(&pair.key);
             } else {
-                self.places
-                    .extend(schema::task_keys().iter().find(|key| **key == pair.key).map(|key| (*key, pair.place)));
+                if let Some(key) = schema::task_keys().iter().find(|key| **key == pair.key) {
+                    self.places.insert(key, pair.place);
+                }
                 self.set(reader, agents, pair);
             }
         }
@@ -156,16 +171,16 @@ impl Draft {
                 true => "write the prompt below the front matter",
                 false => "give it a `prompt`, a `run` command, or `needs` to join",
             };
-            reader.fault::<()>(self.place, format!("{what} has nothing to do"), fix);
+            reader.report(self.place, format!("{what} has nothing to do"), fix);
         }
         if !is_join && self.place_of("oracle").is_none() {
             let fix = "add `oracle:` with a command that fails now and passes when the task is done";
-            reader.fault::<()>(self.place, format!("{what} has no oracle"), fix);
+            reader.report(self.place, format!("{what} has no oracle"), fix);
         }
         if let (Some(place), None) = (self.place_of("junit"), self.place_of("smoke"))
             && !self.task.gates.junit.is_empty()
         {
-            reader.fault::<()>(
+            reader.report(
                 place,
                 "`junit` names the report of a `smoke`, and there is none",
                 "add the `smoke` command that writes it",
@@ -185,13 +200,13 @@ impl Draft {
         {
             let message =
                 format!("in {what}, `{}` cannot audit `{twin}`: both are of the vendor {}", audit.agent, twin.vendor);
-            reader.fault::<()>(place, message, "choose an auditor of another vendor, or write `audit: false`");
+            reader.report(place, message, "choose an auditor of another vendor, or write `audit: false`");
         }
     }
 }
 
 fn is_about_an_item(oracle: &Node) -> bool {
-    matches!(&*oracle.value, Value::Map(pairs) if pairs.iter().any(|pair| pair.key == "tool" || pair.key == "gone"))
+    oracle.get("tool").is_some() || oracle.get("gone").is_some()
 }
 
 fn item_oracle(reader: &mut Reader, node: &Node) -> Option<ItemOracle> {
@@ -267,16 +282,10 @@ pub fn choice(reader: &mut Reader, agents: &Agents, written: &Placed) -> Option<
     let host = reader.host;
     let supplied = host.agents.get(name).map(String::as_str);
     let Some(vendor) = agents.get(name).map(|agent| agent.vendor.as_str()).or(supplied).or(built_in) else {
-        let known = || {
-            BUILT_IN_AGENTS
-                .iter()
-                .map(|(name, _)| *name)
-                .chain(agents.keys().chain(host.agents.keys()).map(String::as_str))
-        };
-        let fix = match nearest(name, known()) {
-            Some(near) => format!("did you mean `{near}`?"),
-            None => format!("define it under `agents`, or use one of: {}", known().collect::<Vec<_>>().join(", ")),
-        };
+        let mut known = BUILT_IN_AGENTS.map(|(name, _)| name).to_vec();
+        known.extend(agents.keys().chain(host.agents.keys()).map(String::as_str));
+        let fix = did_you_mean(name, known.iter().copied())
+            .unwrap_or_else(|| format!("define it under `agents`, or use one of: {}", known.join(", ")));
         return reader.fault(written.place, format!("there is no agent `{name}`"), fix);
     };
     if model.is_some_and(|model| model.is_empty() || model.starts_with('-')) {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-/// No reader gets further than this, and hints for a flood of faults would be slow to find.
+/// No reader gets further than this.
 const MOST: usize = 200;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,23 +53,32 @@ impl std::fmt::Display for Fault {
 pub struct Faults(BTreeSet<(Place, String, String)>);
 
 impl Faults {
-    /// Returns `None`, so that a reader can report a fault and give up in one expression.
-    pub fn add<T>(&mut self, place: Place, message: impl Into<String>, fix: impl Into<String>) -> Option<T> {
+    pub fn add(&mut self, place: Place, message: impl Into<String>, fix: impl Into<String>) {
         if !self.is_full() {
             self.0.insert((place, message.into(), fix.into()));
         }
-        None
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+    /// Adds a fault and returns `None`, so that a reader can do both in one expression.
+    pub fn give_up<T>(&mut self, place: Place, message: impl Into<String>, fix: impl Into<String>) -> Option<T> {
+        self.add(place, message, fix);
+        None
     }
 
     pub fn is_full(&self) -> bool {
         self.0.len() >= MOST
     }
 
-    pub fn locate(self, files: &[&super::File]) -> Vec<Fault> {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// `value`, unless there are faults in `files`.
+    pub fn or<T>(self, files: &[&super::File], value: T) -> Result<T, Vec<Fault>> {
+        if self.is_empty() { Ok(value) } else { Err(self.locate(files)) }
+    }
+
+    fn locate(self, files: &[&super::File]) -> Vec<Fault> {
         let lines: Vec<Vec<&str>> = files.iter().map(|file| file.body().lines().collect()).collect();
         let locate = |(place, message, fix): (Place, String, String)| {
             let line = lines[place.file].get(place.line - 1).copied().unwrap_or_default();

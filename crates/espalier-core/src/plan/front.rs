@@ -1,13 +1,13 @@
 //! The keys that only a workflow has, and its body.
 
 use super::draft::Draft;
-use super::fault::Place;
+use super::fault::{Faults, Place};
 use super::values::{Keys, Reader};
-use super::yaml::{Node, Pair, Value};
+use super::yaml::{self, Node, Pair, Value};
 use super::{Offer, Plan, schema};
 use crate::task::{ItemOracle, Work};
 use crate::template::Template;
-use crate::text::nearest;
+use crate::text::did_you_mean;
 use crate::tool::{Effect, ToolSpec};
 use crate::version::Identity;
 use crate::workflow::{Binding, Publish, ToolUse, Workflow};
@@ -22,12 +22,40 @@ pub fn split(text: &str) -> Option<(&str, &str)> {
     lines.find(|(.., line)| *line == "---").map(|(start, end, _)| (&text[..start], &text[end..]))
 }
 
+/// The text under `key` in a file's front matter, if that is valid YAML.
+pub fn text_in(file: &str, key: &str) -> Option<String> {
+    let mut faults = Faults::default();
+    let root = yaml::parse(0, split(file)?.0, &mut faults).filter(|_| faults.is_empty())?;
+    match &*root.get(key)?.value {
+        Value::Scalar { text, .. } => Some(text.clone()),
+        _ => None,
+    }
+}
+
+/// The front matter of a workflow's file.
+pub fn parse(reader: &mut Reader, file: usize) -> Option<Node> {
+    let (start, text) = (Place::start_of(file), reader.files[file].body());
+    let Some((front, _)) = split(text) else {
+        if text.contains('\r') && !text.contains('\n') {
+            return reader.fault(start, "its lines end with CR alone", "save the file with LF or CRLF");
+        }
+        let fix = "start the file with a `---` line, its `source` and `oracle`, and another `---` line";
+        return reader.fault(start, "the workflow has no front matter", fix);
+    };
+    match yaml::parse(file, front, &mut reader.faults) {
+        None if reader.faults.is_empty() => {
+            reader.fault(start, "the front matter is empty", "add `source` and `oracle`")
+        }
+        root => root,
+    }
+}
+
 pub fn read(reader: &mut Reader, keys: &Keys, root: &Node, mut draft: Draft, plan: &Plan) -> Workflow {
     let mut workflow = Workflow::default();
     let source = reader.required(keys, "source", root, "`source: {command: ./list-items}`");
     workflow.source = source.and_then(|node| binding(reader, node, "source")).unwrap_or_default();
     let offer = source.filter(|_| !workflow.source.service.is_empty()).and_then(|node| {
-        (reader.host.inspect_source)(&workflow.source).map_or_else(|refusal| reader.refusal(node.place, &refusal), Some)
+        (reader.host.inspect_source)(&workflow.source).inspect_err(|refusal| reader.refusal(node.place, refusal)).ok()
     });
     for Pair { key, value, .. } in keys.pairs().filter(|pair| !pair.value.is_false()) {
         match key.as_str() {
@@ -52,7 +80,7 @@ pub fn read(reader: &mut Reader, keys: &Keys, root: &Node, mut draft: Draft, pla
     body(reader, keys, &mut draft);
     for key in ["needs", "replaces"] {
         if let Some(node) = keys.get(key).filter(|node| !node.is_false()) {
-            reader.fault::<()>(node.place, format!("a workflow cannot set `{key}`"), "have the source report `needs`");
+            reader.report(node.place, format!("a workflow cannot set `{key}`"), "have the source report `needs`");
         }
     }
     draft.finish(reader, &plan.agents, "the workflow");
@@ -64,7 +92,7 @@ pub fn read(reader: &mut Reader, keys: &Keys, root: &Node, mut draft: Draft, pla
     let is_secret = |name: &&String| offer.as_ref().is_some_and(|offer| offer.secret_variables.contains(name));
     if let (Some(name), Some(place)) = (draft.task.surroundings.env.keys().find(is_secret), draft.place_of("env")) {
         let fix = "take it out of `env`, and give the agent a tool for what it must write";
-        reader.fault::<()>(place, format!("`env` would hand the agent {name}, which is the tracker's token"), fix);
+        reader.report(place, format!("`env` would hand the agent {name}, which is the tracker's token"), fix);
     }
     let definitions: Vec<_> = draft.task.agents().map(|choice| plan.agents.get(&choice.name)).collect();
     draft.task.identity = Identity::of(&draft.task, &[], &(definitions, &workflow.tools));
@@ -79,7 +107,7 @@ fn body(reader: &mut Reader, keys: &Keys, draft: &mut Draft) {
     match (is_set("prompt"), body.trim().is_empty()) {
         _ if is_set("run").is_some() => {}
         (Some(prompt), false) => {
-            reader.fault::<()>(prompt.place, "the workflow has both `prompt` and a body", "remove `prompt`");
+            reader.report(prompt.place, "the workflow has both `prompt` and a body", "remove `prompt`");
         }
         (Some(prompt), true) => first_line = prompt.place.line,
         (None, false) => draft.task.work = Work::Prompt(body.replace("\r\n", "\n").trim_end().to_owned()),
@@ -90,7 +118,7 @@ fn body(reader: &mut Reader, keys: &Keys, draft: &mut Draft) {
     {
         let place = Place { line: first_line + flaw.line - 1, ..draft.place };
         let fix = "correct it, or put text that is not Liquid between {% raw %} and {% endraw %}";
-        reader.fault::<()>(place, format!("the prompt is not a valid Liquid template: {}", flaw.message), fix);
+        reader.report(place, format!("the prompt is not a valid Liquid template: {}", flaw.message), fix);
     }
 }
 
@@ -129,8 +157,8 @@ fn named(reader: &mut Reader, name: &str, place: Place, offer: Option<&Offer>) -
     if known.iter().any(|known| known == name) {
         return Some(ToolUse::Named(name.to_owned()));
     }
-    let fix = match nearest(name, known.iter().map(String::as_str)) {
-        Some(near) => format!("did you mean `{near}`?"),
+    let fix = match did_you_mean(name, known.iter().map(String::as_str)) {
+        Some(fix) => fix,
         None if known.is_empty() => "define it under `tools`, with a `description` and a `command`".to_owned(),
         None => format!("define it under `tools`, or use one of: {}", known.join(", ")),
     };
@@ -142,7 +170,7 @@ fn command_tool(reader: &mut Reader, Pair { key: name, place, value }: &Pair) ->
     // What the model APIs take, less the prefix that agent CLIs add.
     let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
     if name.is_empty() || name.len() > 48 || !name.chars().all(is_plain) || name.starts_with('-') {
-        reader.fault::<()>(*place, "this cannot be a tool's name", "use up to 48 ASCII letters, digits, `_` and `-`");
+        reader.report(*place, "this cannot be a tool's name", "use up to 48 ASCII letters, digits, `_` and `-`");
     }
     let keys = reader.keys(value, &format!("tool `{name}`"), &["description", "command", "schema", "effect"])?;
     let command = reader.required(&keys, "command", value, "`{description: Ask a question, command: ./ask.sh}`");
@@ -152,7 +180,7 @@ fn command_tool(reader: &mut Reader, Pair { key: name, place, value }: &Pair) ->
     let effect = keys.get("effect").and_then(|word| reader.word(word, "effect", &effects)).unwrap_or_default();
     let schema = keys.get("schema").map(Node::to_json);
     if let (Some(node), Some(Err(refusal))) = (keys.get("schema"), schema.as_ref().map(&reader.host.inspect_schema)) {
-        reader.refusal::<()>(node.place, &refusal);
+        reader.refusal(node.place, &refusal);
     }
     Some(ToolUse::Command { spec: ToolSpec { name: name.clone(), description, schema, effect }, command })
 }

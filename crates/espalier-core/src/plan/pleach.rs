@@ -6,18 +6,18 @@ use std::time::Duration;
 use super::draft::{Draft, choice};
 use super::fault::Place;
 use super::values::{Keys, Placed, Reader};
-use super::yaml::{Node, Value};
+use super::yaml::{Node, Pair, Value};
 use super::{MOST_TASKS, Plan, schema};
 use crate::globs::Globs;
 use crate::task::{AgentChoice, Audit, Oracle, Work};
-use crate::text::{nearest, shell_word};
+use crate::text::{did_you_mean, shell_word};
 
 const OPERATORS: [&str; 10] = ["&&", "||", "|", ";", ">", ">>", "<", "&", "2>", "2>&1"];
+const MOST_WARNINGS: usize = 100;
 const SCRATCH: [&str; 2] = [".loop-scratch/", ".plotplot/friction/"];
 
 pub fn is_pleach(root: &Node) -> bool {
-    let has = |key: &str| matches!(&*root.value, Value::Map(pairs) if pairs.iter().any(|pair| pair.key == key));
-    has("nodes") && !has("tasks")
+    root.get("nodes").is_some() && root.get("tasks").is_none()
 }
 
 pub fn read(reader: &mut Reader, root: &Node, defaults: &Draft, plan: &mut Plan) -> Option<Vec<Draft>> {
@@ -40,14 +40,11 @@ pub fn read(reader: &mut Reader, root: &Node, defaults: &Draft, plan: &mut Plan)
             );
         }
     };
+    defaults.fits(adapter.reader, nodes.len(), list.place)?;
     let mut drafts: Vec<_> = nodes.iter().filter_map(|node| adapter.node(node, defaults)).collect();
     let mut ids = HashSet::new();
     for twin in drafts.extract_if(.., |draft| !ids.insert(draft.task.id.clone())) {
-        adapter.reader.fault::<()>(
-            twin.place,
-            format!("two nodes are called `{}`", twin.task.id),
-            "rename one of them",
-        );
+        adapter.reader.report(twin.place, format!("two nodes are called `{}`", twin.task.id), "rename one of them");
     }
     Some(drafts)
 }
@@ -61,18 +58,11 @@ impl Adapter<'_, '_> {
     /// pleach drops a key that it does not know, so here that is only a warning.
     fn keys<'n>(&mut self, node: &'n Node, what: &str, known: &[&str]) -> Option<Keys<'n>> {
         let pairs = self.reader.map(node, what)?;
-        for pair in pairs
-            .iter()
-            .filter(|pair| !known.contains(&&*pair.key))
-            .take(100usize.saturating_sub(self.plan.warnings.len()))
-        {
-            let near = nearest(&pair.key, known.iter().copied()).map(|near| format!("; did you mean `{near}`?"));
-            let (file, line) = (&self.reader.files[pair.place.file].name, pair.place.line);
-            self.plan.warnings.push(format!(
-                "{file}:{line}: the key `{}` in {what} is ignored{}",
-                pair.key,
-                near.unwrap_or_default()
-            ));
+        let room = MOST_WARNINGS.saturating_sub(self.plan.warnings.len());
+        for Pair { key, place, .. } in pairs.iter().filter(|pair| !known.contains(&&*pair.key)).take(room) {
+            let (file, line) = (&self.reader.files[place.file].name, place.line);
+            let fix = did_you_mean(key, known.iter().copied()).map(|fix| format!("; {fix}")).unwrap_or_default();
+            self.plan.warnings.push(format!("{file}:{line}: the key `{key}` in {what} is ignored{fix}"));
         }
         Some(Keys::of(pairs))
     }
@@ -88,10 +78,10 @@ impl Adapter<'_, '_> {
         let mut draft = Draft { place: id.place, ..defaults.clone() };
         draft.task.id = self.reader.text(id, "id")?;
         if !is_pleach_id(&draft.task.id) {
-            self.reader.fault::<()>(
+            self.reader.report(
                 id.place,
                 "this cannot be a node's id",
-                "use up to 200 letters, digits, `_`, `-` and single dots",
+                "use up to 200 ASCII letters, digits, `_`, `-` and single dots",
             );
         }
         draft.needs = keys.get("needs").map(|needs| self.reader.list(needs, "needs")).unwrap_or_default();
@@ -124,7 +114,7 @@ impl Adapter<'_, '_> {
             && task.policy.agents.iter().any(|agent| agent.vendor == audit.agent.vendor)
         {
             let place = accept.get("audit").map_or(id.place, |audit| audit.place);
-            self.reader.fault::<()>(
+            self.reader.report(
                 place,
                 format!("node `{}` is audited by its worker's own vendor", task.id),
                 "name another `provider`",
@@ -135,7 +125,7 @@ impl Adapter<'_, '_> {
                 if task.gates.oracle.is_none() && ["smoke", "audit"].iter().all(|key| accept.get(key).is_none()) =>
             {
                 let fix = "give it `accept.smoke`, `accept.audit` or phases, so that something other than the agent says that it is done";
-                self.reader.fault::<()>(id.place, format!("node `{}` has a prompt and no gate", task.id), fix);
+                self.reader.report(id.place, format!("node `{}` has a prompt and no gate", task.id), fix);
             }
             Work::Prompt(_) => {}
             _ => {

@@ -7,7 +7,7 @@ use super::fault::{Faults, Place};
 use super::yaml::{Node, Pair, Value};
 use super::{File, Host};
 use crate::globs::Globs;
-use crate::text::nearest;
+use crate::text::{did_you_mean, headline};
 use crate::usage::Budget;
 
 /// Linux refuses one argument of 128 KiB, and a command is the argument of `sh -c`.
@@ -45,14 +45,19 @@ impl<'n> Keys<'n> {
 }
 
 impl Reader<'_> {
+    pub fn report(&mut self, place: Place, message: impl Into<String>, fix: impl Into<String>) {
+        self.faults.add(place, message, fix);
+    }
+
+    /// Reports a fault, and gives up on the value.
     pub fn fault<T>(&mut self, place: Place, message: impl Into<String>, fix: impl Into<String>) -> Option<T> {
-        self.faults.add(place, message, fix)
+        self.faults.give_up(place, message, fix)
     }
 
     /// A fault that someone else found, given as "why; what to do".
-    pub fn refusal<T>(&mut self, place: Place, refusal: &str) -> Option<T> {
+    pub fn refusal(&mut self, place: Place, refusal: &str) {
         let (why, fix) = refusal.rsplit_once("; ").unwrap_or((refusal, "correct it"));
-        self.fault(place, why, fix)
+        self.report(place, why, fix);
     }
 
     pub fn word<T: Copy + ToString>(&mut self, node: &Node, key: &str, words: &[T]) -> Option<T> {
@@ -75,14 +80,9 @@ impl Reader<'_> {
         let (good, unknown): (Vec<_>, Vec<_>) =
             self.map(node, what)?.iter().partition(|pair| known.contains(&&*pair.key));
         for pair in unknown {
-            let fix = match nearest(&pair.key, known.iter().copied()) {
-                Some(near) => format!("did you mean `{near}`?"),
-                None if super::schema::task_keys().contains(&&*pair.key) && known.contains(&"defaults") => {
-                    "this is a task key: move it under `defaults` or into a task".to_owned()
-                }
-                None => format!("remove it, or use one of: {}", known.join(", ")),
-            };
-            self.fault::<()>(pair.place, format!("unknown key `{}` in {what}", pair.key), fix);
+            if !self.faults.is_full() {
+                self.report(pair.place, format!("unknown key `{}` in {what}", pair.key), fix_for_key(&pair.key, known));
+            }
         }
         Some(Keys(good))
     }
@@ -141,10 +141,12 @@ impl Reader<'_> {
 
     pub fn globs(&mut self, node: &Node, key: &str) -> Globs {
         let patterns = self.list(node, key);
-        for pattern in &patterns {
-            if let Some(why) = Globs::fault(&pattern.text) {
-                let message = format!("`{}` is not a usable pattern: {why}", pattern.text);
-                self.fault::<()>(pattern.place, message, "write a path from the repository's root, such as `src/**`");
+        for Placed { text, place } in &patterns {
+            let unusable = |why: &str| format!("`{}` is not a usable pattern: {why}", headline(text, 100));
+            if let Some((why, fix)) = slip_in(text) {
+                self.report(*place, unusable(why), fix);
+            } else if let Some(why) = Globs::fault(text) {
+                self.report(*place, unusable(&why), "write a path from the repository's root, such as `src/**`");
             }
         }
         Globs::new(patterns.into_iter().map(|pattern| pattern.text))
@@ -165,12 +167,17 @@ impl Reader<'_> {
 
     /// A path that is absolute, under `~`, or relative to the file that names it.
     pub fn outer_path(&mut self, path: &Placed) -> PathBuf {
-        match (path.text.strip_prefix('~'), &self.host.home) {
+        let whole = match (path.text.strip_prefix('~'), &self.host.home) {
             (Some(rest), Some(home)) if rest.is_empty() || rest.starts_with('/') => {
                 home.join(rest.trim_start_matches('/'))
             }
             _ => self.files[path.place.file].folder.join(&path.text),
+        };
+        // Versions and receipts are JSON, which could not hold it.
+        if whole.to_str().is_none() {
+            self.report(path.place, format!("{} is not UTF-8", whole.display()), "rename that folder");
         }
+        whole
     }
 
     pub fn number(&mut self, node: &Node, key: &str) -> Option<f64> {
@@ -220,5 +227,35 @@ impl Reader<'_> {
         }
         let budget = Budget::of_dollars(usd);
         Some(Budget { tokens: tokens.unwrap_or(budget.tokens), ..budget })
+    }
+}
+
+/// What to do about a `key` that is not among the `known` ones.
+pub fn fix_for_key(key: &str, known: &[&str]) -> String {
+    let is_invisible = |c: char| !c.is_ascii() && (c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}'));
+    if let Some(blank) = key.chars().find(|c| is_invisible(*c)) {
+        format!("it holds the invisible character U+{:04X}, so type the line afresh", u32::from(blank))
+    } else if super::schema::task_keys().contains(&key) && known.contains(&"defaults") {
+        "this is a task key: move it under `defaults` or into a task".to_owned()
+    } else if let Some(fix) = did_you_mean(key, known.iter().copied()) {
+        fix
+    } else if key.starts_with("x-") || key.starts_with(['.', '_']) {
+        "if it is there to hold an anchor, put the anchor on the first value that uses it".to_owned()
+    } else {
+        format!("remove it, or use one of: {}", known.join(", "))
+    }
+}
+
+/// A slip that leaves a pattern valid but matching nothing, and so would quietly remove a guard.
+fn slip_in(pattern: &str) -> Option<(&'static str, &'static str)> {
+    let is_windows_path = pattern.split('\\').skip(1).any(|rest| rest.starts_with(char::is_alphanumeric))
+        || pattern.contains("\\**")
+        || pattern.contains("\\*.");
+    if pattern.contains('\n') || pattern.contains(", ") {
+        Some(("it looks like several", "write them as a list, such as [src/**, docs/**]"))
+    } else if is_windows_path {
+        Some(("a backslash does not separate folders", "write `/` instead"))
+    } else {
+        None
     }
 }

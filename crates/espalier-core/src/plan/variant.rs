@@ -2,11 +2,10 @@
 
 use super::draft::Draft;
 use super::fault::Faults;
-use super::values::Reader;
+use super::values::{Reader, fix_for_key};
 use super::yaml::{self, Node};
 use super::{Fault, File, Host, Plan, schema};
 use crate::eval::Variant;
-use crate::text::nearest;
 
 const OF_A_TASK: [&str; 3] = ["agent", "proof", "attempts"];
 const AROUND_THE_PROMPT: [&str; 2] = ["before", "after"];
@@ -19,7 +18,7 @@ pub fn read_variant(name: &str, file: &File, plan: &Plan, host: &Host) -> Result
     if let Some(root) = yaml::parse(0, file.body(), &mut reader.faults) {
         read_keys(&mut reader, &root, plan, &mut variant);
     }
-    if reader.faults.is_empty() { Ok(variant) } else { Err(reader.faults.locate(&files)) }
+    reader.faults.or(&files, variant)
 }
 
 fn read_keys(reader: &mut Reader, root: &Node, plan: &Plan, variant: &mut Variant) {
@@ -32,7 +31,7 @@ fn read_keys(reader: &mut Reader, root: &Node, plan: &Plan, variant: &mut Varian
             key if OF_A_TASK.contains(&key) => draft.overlay_pairs(reader, &plan.agents, vec![pair], "a variant"),
             key => {
                 let (why, fix) = refusal(key);
-                reader.fault::<()>(pair.place, why, fix);
+                reader.report(pair.place, why, fix);
             }
         }
     }
@@ -51,12 +50,6 @@ fn refusal(key: &str) -> (String, String) {
             cannot("every variant must face the same gates, in the same surroundings"),
             format!("set it in the plan; a variant takes {}", known.join(", ")),
         ),
-        _ => (
-            format!("unknown key `{key}` in a variant"),
-            match nearest(key, known.iter().copied()) {
-                Some(near) => format!("did you mean `{near}`?"),
-                None => format!("remove it, or use one of: {}", known.join(", ")),
-            },
-        ),
+        _ => (format!("unknown key `{key}` in a variant"), fix_for_key(key, &known)),
     }
 }

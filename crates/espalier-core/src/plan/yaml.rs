@@ -7,11 +7,11 @@ use std::rc::Rc;
 use granit_parser::{Event, Parser, ScalarStyle, Span};
 
 use super::fault::{Faults, Place};
+use crate::DEEPEST;
 
-pub const DEEPEST: usize = 32;
 /// Limits on a file with its aliases written out.
-pub const MOST_VALUES: usize = 5_000_000;
-pub const MOST_TEXT: usize = 256 << 20;
+const MOST_VALUES: usize = 5_000_000;
+const MOST_TEXT: usize = 256 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Node {
@@ -39,6 +39,12 @@ impl Node {
             Value::Scalar { text, quoted: false } => Some(text),
             _ => None,
         }
+    }
+
+    /// The value of `key`, if this is a map that has it.
+    pub fn get(&self, key: &str) -> Option<&Self> {
+        let Value::Map(pairs) = &*self.value else { return None };
+        pairs.iter().find(|pair| pair.key == key).map(|pair| &pair.value)
     }
 
     pub fn is_null(&self) -> bool {
@@ -73,21 +79,31 @@ impl Node {
 struct Weight {
     values: usize,
     text: usize,
+    depth: usize,
 }
 
+impl Weight {
+    fn hold(&mut self, inner: Self) {
+        self.values += inner.values;
+        self.text += inner.text;
+        self.depth = self.depth.max(inner.depth + 1);
+    }
+}
+
+/// A list or map whose end has not come yet.
 struct Open {
     place: Place,
     anchor: usize,
     is_map: bool,
     items: Vec<Node>,
-    weight_before: Weight,
+    weight: Weight,
 }
 
 /// The document in `text`, or `None` if there is none or it cannot be read.
 pub fn parse(file: usize, text: &str, faults: &mut Faults) -> Option<Node> {
+    let too_deep = format!("this is nested more than {DEEPEST} deep");
     let mut open: Vec<Open> = Vec::new();
     let mut anchors: HashMap<usize, (Node, Weight)> = HashMap::new();
-    let mut weight = Weight::default();
     let mut root: Option<Node> = None;
     for step in Parser::new_from_str(text) {
         let (event, span) = match step {
@@ -95,67 +111,68 @@ pub fn parse(file: usize, text: &str, faults: &mut Faults) -> Option<Node> {
             Err(error) => {
                 let place = Place::of(file, &Span::empty(*error.marker()));
                 let fix = "check the indentation, and quote any value that holds `: ` or starts with a symbol";
-                return faults.add(place, format!("this is not valid YAML: {}", error.info()), fix);
+                return faults.give_up(place, format!("this is not valid YAML: {}", error.info()), fix);
             }
         };
         let place = Place::of(file, &span);
         if event.tag().is_some_and(|tag| !tag.is_yaml_core_schema()) {
             let fix = "put the whole value in quotes, as in \"! grep -q TODO notes.txt\"";
-            faults.add::<()>(place, "YAML reads a leading `!` as a tag, and would drop it", fix);
+            faults.add(place, "YAML reads a leading `!` as a tag, and would drop it", fix);
         }
-        let mut before = weight;
-        let (node, anchor) = match event {
+        let (node, weight, anchor) = match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
-                weight.text += value.len();
-                let scalar = Value::Scalar {
-                    text: value.into_owned(),
-                    quoted: !matches!(style, ScalarStyle::Plain { .. }) || tag.is_some(),
-                };
-                (Node { place, value: Rc::new(scalar) }, anchor_id)
+                let weight = Weight { values: 1, text: value.len(), depth: 0 };
+                let quoted = !matches!(style, ScalarStyle::Plain { .. }) || tag.is_some();
+                (Node { place, value: Rc::new(Value::Scalar { text: value.into_owned(), quoted }) }, weight, anchor_id)
             }
             Event::Alias { anchor_id, .. } => {
-                let Some((node, more)) = anchors.get(&anchor_id) else {
-                    return faults.add(place, "this alias is inside the value that it names", "write the value out");
+                let Some((node, weight)) = anchors.get(&anchor_id) else {
+                    return faults.give_up(
+                        place,
+                        "this alias is inside the value that it names",
+                        "write the value out",
+                    );
                 };
-                weight = Weight { values: weight.values + more.values, text: weight.text + more.text };
-                (Node { place, value: node.value.clone() }, 0)
+                if open.len() + weight.depth > DEEPEST {
+                    return faults.give_up(place, format!("with its aliases written out, {too_deep}"), "flatten it");
+                }
+                (Node { place, value: node.value.clone() }, *weight, 0)
             }
             Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
                 if open.len() == DEEPEST {
-                    return faults.add(place, format!("this is nested more than {DEEPEST} deep"), "flatten it");
+                    return faults.give_up(place, too_deep, "flatten it");
                 }
                 let is_map = matches!(event, Event::MappingStart { .. });
-                open.push(Open { place, anchor: anchor_id, is_map, items: Vec::new(), weight_before: weight });
+                let weight = Weight { values: 1, text: 0, depth: 1 };
+                open.push(Open { place, anchor: anchor_id, is_map, items: Vec::new(), weight });
                 continue;
             }
             Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
-                let done = open.pop()?;
-                before = done.weight_before;
-                let value = if done.is_map { Value::Map(pairs(&done.items, faults)) } else { Value::List(done.items) };
-                (Node { place: done.place, value: Rc::new(value) }, done.anchor)
+                let Open { place, anchor, is_map, items, weight } = open.pop()?;
+                let value = if is_map { Value::Map(pairs(&items, faults)) } else { Value::List(items) };
+                (Node { place, value: Rc::new(value) }, weight, anchor)
             }
             _ => continue,
         };
-        weight.values += 1;
-        if weight.values > MOST_VALUES || weight.text > MOST_TEXT {
-            let limits = format!("{MOST_VALUES} values or {} MB", MOST_TEXT >> 20);
-            return faults.add(
-                place,
-                format!("with its aliases written out, this file exceeds {limits}"),
-                "share keys through `defaults`",
-            );
-        }
         if anchor != 0 {
-            let own = Weight { values: weight.values - before.values, text: weight.text - before.text };
-            anchors.insert(anchor, (node.clone(), own));
+            anchors.insert(anchor, (node.clone(), weight));
         }
         match open.last_mut() {
-            Some(parent) => parent.items.push(node),
+            Some(parent) => {
+                parent.items.push(node);
+                parent.weight.hold(weight);
+            }
             None if node.is_null() => {}
             None if root.is_some() => {
-                return faults.add(node.place, "a second YAML document starts here", "remove the `---` line");
+                return faults.give_up(node.place, "a second YAML document starts here", "remove the `---` line");
             }
             None => root = Some(node),
+        }
+        let total = |part: fn(&Weight) -> usize| open.iter().map(|it| part(&it.weight)).sum::<usize>();
+        if total(|it| it.values) > MOST_VALUES || total(|it| it.text) > MOST_TEXT {
+            let limits = format!("{MOST_VALUES} values or {} MB", MOST_TEXT >> 20);
+            let message = format!("with its aliases written out, this file exceeds {limits}");
+            return faults.give_up(place, message, "share keys through `defaults`");
         }
     }
     root
@@ -176,10 +193,10 @@ fn pairs(items: &[Node], faults: &mut Faults) -> Vec<Pair> {
                 own.push(Pair { key: text.clone(), place: key.place, value: value.clone() });
             }
             Value::Scalar { text, .. } => {
-                faults.add::<()>(key.place, format!("`{text}` is given twice"), "remove or rename one of them");
+                faults.add(key.place, format!("`{text}` is given twice"), "remove or rename one of them");
             }
             _ => {
-                faults.add::<()>(
+                faults.add(
                     key.place,
                     "a key must be text",
                     "put the whole value in quotes if it starts with `{` or `[`",
@@ -191,7 +208,7 @@ fn pairs(items: &[Node], faults: &mut Faults) -> Vec<Pair> {
         if let Value::Map(more) = &*node.value {
             own.extend(more.iter().filter(|pair| seen.insert(&pair.key)).cloned());
         } else {
-            faults.add::<()>(node.place, "`<<` merges maps, and this is not one", "name an anchor that is on a map");
+            faults.add(node.place, "`<<` merges maps, and this is not one", "name an anchor that is on a map");
         }
     }
     own
