@@ -15,11 +15,9 @@ pub enum Verdict {
 /// Reads the JSON object that ends `answer`. One that is only quoted along the way does not count.
 pub fn verdict(answer: &str) -> Result<Verdict, &'static str> {
     let text = answer.trim_end().trim_end_matches('`').trim_end();
-    let starts = text.rmatch_indices('{').take(1000).map(|(at, _)| &text[at..]);
-    let json: Value = starts
-        .into_iter()
-        .find_map(|rest| serde_json::from_str(rest).ok())
-        .ok_or("its answer does not end with a JSON verdict")?;
+    let mut starts = text.rmatch_indices('{').take(1000).map(|(at, _)| &text[at..]);
+    let json: Value =
+        starts.find_map(|rest| serde_json::from_str(rest).ok()).ok_or("its answer does not end with a JSON verdict")?;
     let field = |name: &str| json[name].as_str().map(str::trim).filter(|text| !text.is_empty() && !text.contains('\0'));
     match (field("verdict"), field("why"), field("repro")) {
         (Some("pass"), ..) => Ok(Verdict::Pass),
@@ -40,7 +38,7 @@ pub fn base_instructions(change: &Change) -> Vec<Revision> {
         [".claude", ".codex", ".gemini", ".agents"].into_iter().flat_map(|folder| change.base.files(folder, 1));
     let loaded =
         ROOT_FILES.into_iter().chain([".mcp.json"]).map(str::to_owned).chain(own_folders.map(|(path, _)| path));
-    let mut named = Vec::new();
+    let mut named = std::collections::HashSet::new();
     for path in loaded {
         let text = change.base.text(&path).unwrap_or_default();
         let words = text.split(|c: char| c.is_whitespace() || "\"'`".contains(c));

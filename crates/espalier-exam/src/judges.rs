@@ -14,6 +14,8 @@ use crate::tree::{Change, Edit, Kind, Tree};
 pub struct Exam {
     /// What each gate command leans on, by its text.
     reaches: Vec<(String, Reach)>,
+    /// The patterns of all reaches.
+    reached: Globs,
     protect: Globs,
     pub(crate) allow: Globs,
     pub(crate) tests: Globs,
@@ -41,10 +43,11 @@ impl Exam {
         ];
         let of_needs = needs.iter().filter_map(|need| Some((*need, need.gates.oracle.as_ref()?.command())));
         let commands = own.into_iter().flatten().map(|command| (task, command)).chain(of_needs);
+        let reaches: Vec<_> =
+            commands.map(|(task, command)| (command.to_owned(), Reach::for_task(task, command, base))).collect();
         Self {
-            reaches: commands
-                .map(|(task, command)| (command.to_owned(), Reach::for_task(task, command, base)))
-                .collect(),
+            reached: Globs::new(reaches.iter().flat_map(|(_, reach)| &reach.patterns)),
+            reaches,
             protect: gates.protect.with(plan.map(str::to_owned).as_slice()),
             allow: gates.allow.with(allowed),
             tests: gates.tests.clone().unwrap_or_else(|| TESTS.clone()),
@@ -121,9 +124,7 @@ impl Exam {
         };
         if self.protect.matches(path) || OWN_FILES.matches(path) {
             Some("it is protected")
-        } else if self.any_reach(|reach| {
-            reach.judges.contains(path) || !reach.patterns.is_empty() && Globs::new(&reach.patterns).matches(path)
-        }) {
+        } else if self.reached.matches(path) || self.any_reach(|reach| reach.judges.contains(path)) {
             Some("a gate runs it")
         } else if CHECK_NAMES.matches(path) && old.is_some_and(is_script)
             || CI.matches(path) && (old.is_some() || joins_ci())

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use bstr::ByteSlice;
-use espalier_core::text::{count, some_of};
+use espalier_core::text::{count, some_of, without_bom};
 use quick_xml::events::{BytesStart, Event};
 
 use crate::output::words;
@@ -41,13 +41,23 @@ pub fn describe((class, name): &TestId) -> String {
 impl Report {
     /// Adds the test cases of one XML file.
     pub fn read(&mut self, xml: &[u8]) -> Result<(), String> {
+        if xml.iter().take(4).any(|byte| *byte == 0) {
+            return Err("it is not UTF-8 text; have the runner write UTF-8".to_owned());
+        }
         let xml = xml.to_str_lossy();
+        if !xml.contains('<') || without_bom(&xml).trim_start().starts_with('{') {
+            return Err("it is not XML; have the runner write its JUnit report there, and nothing else".to_owned());
+        }
         let mut reader = quick_xml::Reader::from_str(&xml);
         reader.config_mut().expand_empty_elements = true;
         let mut open: Option<(TestId, Tally)> = None;
         let mut depth = 0_usize;
+        let line_at = |offset: u64| xml.bytes().take(offset as usize).filter(|byte| *byte == b'\n').count() + 1;
         loop {
-            match reader.read_event().map_err(|error| error.to_string())? {
+            match reader
+                .read_event()
+                .map_err(|error| format!("{error}, on line {}", line_at(reader.error_position())))?
+            {
                 Event::Start(tag) => {
                     depth += 1;
                     match (&*text_of(tag.local_name().as_ref()), &mut open) {

@@ -101,14 +101,14 @@ impl Exam {
         };
         // A test that moved, word for word, to where it is compiled has lost nothing.
         let before: HashSet<_> = files.iter().flat_map(|file| file.old.tests()).collect();
-        let (mut moved, mut hosts) = (Vec::new(), HashSet::new());
+        let (mut moved, mut hosts) = (HashSet::new(), HashSet::new());
         for file in files.iter().filter(is_compiled) {
             let own = file.old.tests();
             for (name, test) in file.new.sure_tests() {
                 if before.contains(&test) && !own.contains(&test) {
                     plan.moved.insert(name.to_owned());
                     hosts.insert(&file.edit.name);
-                    moved.push(test);
+                    moved.insert(test);
                 }
             }
         }
@@ -129,16 +129,15 @@ impl Exam {
                 (_, None) if !loses_tests => continue,
                 (_, None) => {
                     // The file was renamed if a new one has tests of the same names.
-                    let shared = |file: &&Inline| {
-                        file.new.test_names().iter().filter(|name| old.test_names().contains(name)).count()
-                    };
+                    let names = old.test_names();
+                    let shared = |file: &&Inline| file.new.test_names().intersection(&names).count();
                     let added = files.iter().filter(|file| file.edit.old.is_none()).filter(is_compiled);
                     let Some(heir) = added.filter(|file| shared(file) > 0).max_by_key(shared) else {
                         plan.lost.push(edit.name.clone());
                         continue;
                     };
                     heirs.insert(&heir.edit.path);
-                    revise(heir.edit, Source::Text(heir.new.with_tests_of(old, &[])))
+                    revise(heir.edit, Source::Text(heir.new.with_tests_of(old, &HashSet::new())))
                 }
             };
             plan.edited.push(edit.name.clone());

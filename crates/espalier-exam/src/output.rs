@@ -14,27 +14,30 @@ pub fn mentions_coverage(text: &str) -> bool {
 
 /// The last number in `text`. A unit may follow it, but digits inside a word (`p95`) are no number.
 /// `Err` holds what was found if it could be read in two ways, as `1,5` can.
-pub fn last_number(text: &str) -> Result<f64, Option<&str>> {
-    let tokens = text.rsplit(|c: char| c.is_whitespace() || "=:;()[]{}\"'$~<>|".contains(c));
-    for token in tokens.filter(|token| !token.contains('\x1b')) {
+pub fn last_number(text: &str) -> Result<f64, Option<String>> {
+    // Colour codes end in digits of their own.
+    let text = console::strip_ansi_codes(text).replace('\u{2212}', "-");
+    for token in text.rsplit(|c: char| c.is_whitespace() || "=:;()[]{}\"'$~<>|".contains(c)) {
         let unsigned = token.trim_start_matches(['-', '+']);
-        if ["nan", "inf", "infinity"].contains(&unsigned.to_lowercase().trim_end_matches([',', '.'])) {
-            return Err(Some(token));
+        let is_unbounded = ["nan", "inf", "infinity"].contains(&unsigned.to_lowercase().trim_end_matches([',', '.']));
+        if is_unbounded || unsigned.trim_start_matches('.').starts_with(|c: char| c.is_ascii_digit()) {
+            return number_in(token).ok_or_else(|| Some(token.to_owned()));
         }
-        if !unsigned.trim_start_matches('.').starts_with(|c: char| c.is_ascii_digit()) {
-            continue;
-        }
-        let number = token.trim_end_matches(|c: char| !c.is_ascii_digit());
-        let (whole, _) = number.split_once('.').unwrap_or((number, ""));
-        let is_grouped = whole.split(',').skip(1).all(|group| group.len() == 3) && !number[whole.len()..].contains(',');
-        return number
-            .replace([',', '_'], "")
-            .parse()
-            .ok()
-            .filter(|value: &f64| is_grouped && value.is_finite())
-            .ok_or(Some(token));
     }
     Err(None)
+}
+
+fn number_in(token: &str) -> Option<f64> {
+    let number = token.trim_end_matches(|c: char| !c.is_ascii_digit());
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    if let Some((first, others)) = whole.trim_start_matches(['-', '+']).split_once(',') {
+        let marks_thousands = first.len() <= 3 && !first.starts_with('0') && others.split(',').all(|it| it.len() == 3);
+        if !marks_thousands {
+            return None;
+        }
+    }
+    let value: f64 = number.replace([',', '_'], "").parse().ok()?;
+    (value.is_finite() && !fraction.contains(',')).then_some(value)
 }
 
 #[cfg(test)]
@@ -49,6 +52,8 @@ mod tests {
             ("size=1,234,567 bytes.", 1_234_567.0),
             ("{\"loss\": -1.5e-3}", -0.0015),
             ("coverage: 87%", 87.0),
+            ("took \x1b[1;32m41\x1b[0m ms\x1b(B\x1b[m\n", 41.0),
+            ("3 runs, drift \u{2212}2", -2.0),
         ] {
             assert_eq!(last_number(text), Ok(value), "{text}");
         }
@@ -57,7 +62,7 @@ mod tests {
     #[test]
     fn what_is_no_number_or_could_be_two_is_refused() {
         assert_eq!(last_number("all good"), Err(None));
-        for text in ["1,5", "3 runs: NaN", "1.2.3", "3/4"] {
+        for text in ["1,5", "0,500", "1234,567", "3 runs: NaN", "1.2.3", "3/4"] {
             assert!(matches!(last_number(text), Err(Some(_))), "{text}");
         }
     }

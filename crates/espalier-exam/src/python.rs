@@ -1,5 +1,7 @@
 //! Reads Python far enough to tell what steers pytest, what patches a module, and what a doctest expects.
 
+const LONG_QUOTES: [&str; 2] = ["\"\"\"", "'''"];
+
 /// The top-level statements of a `conftest.py` that act without a test asking for them.
 /// The others are fixtures and what those need, and `old_tests` answers for them.
 pub fn steering(text: &str) -> Vec<String> {
@@ -9,23 +11,31 @@ pub fn steering(text: &str) -> Vec<String> {
 fn statements(text: &str) -> Vec<String> {
     let mut found: Vec<String> = Vec::new();
     let mut goes_on = false;
-    let mut in_string = false;
+    let mut open_quotes = None;
     for line in text.lines().filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with('#')) {
         match found.last_mut() {
-            Some(last) if goes_on || in_string || line.starts_with([' ', '\t', ')', ']', '}']) => {
+            Some(last) if goes_on || open_quotes.is_some() || line.starts_with([' ', '\t', ')', ']', '}']) => {
                 last.push('\n');
                 last.push_str(line);
             }
             _ => found.push(line.to_owned()),
         }
         goes_on = line.starts_with('@') || goes_on && !is_definition(line);
-        in_string ^= line.matches("\"\"\"").count() % 2 == 1;
+        let is_unpaired = |quotes: &&str| line.matches(quotes).count() % 2 == 1;
+        open_quotes = match open_quotes {
+            Some(quotes) => (!is_unpaired(&quotes)).then_some(quotes),
+            None => LONG_QUOTES.into_iter().filter(is_unpaired).min_by_key(|quotes| line.find(quotes)),
+        };
     }
     found
 }
 
 fn is_definition(line: &str) -> bool {
     ["def ", "async def ", "class "].iter().any(|start| line.starts_with(start))
+}
+
+fn is_docstring(statement: &str) -> bool {
+    LONG_QUOTES.iter().any(|quotes| matches!(statement.split(quotes).collect::<Vec<_>>()[..], ["", _, ""]))
 }
 
 fn is_name(text: &str) -> bool {
@@ -42,7 +52,7 @@ fn is_passive(statement: &str) -> bool {
     let target = statement.split_once(['=', ':']).map(|(target, _)| target.trim());
     is_definition(statement)
         || statement.starts_with('@')
-        || statement.starts_with("\"\"\"") && statement.ends_with("\"\"\"")
+        || is_docstring(statement)
         || statement.starts_with("import ") && !statement.contains(';')
         || target.is_some_and(|name| is_name(name) && !name.starts_with("pytest_") && !matches!(name, "try" | "else"))
 }

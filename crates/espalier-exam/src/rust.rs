@@ -1,6 +1,7 @@
 //! Finds the tests inside a Rust source file, and moves them between versions of it.
 //! It works on tokens, so code that does not compile can still be taken apart.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
@@ -49,7 +50,7 @@ impl File {
     }
 
     /// Each test function, likewise.
-    pub fn tests(&self) -> Vec<String> {
+    pub fn tests(&self) -> HashSet<String> {
         self.root.select(&|item| item.is_test, true).iter().map(|item| self.spelling(item)).collect()
     }
 
@@ -62,7 +63,7 @@ impl File {
             .collect()
     }
 
-    pub fn test_names(&self) -> Vec<&str> {
+    pub fn test_names(&self) -> HashSet<&str> {
         self.root.select(&|item| item.is_test, true).iter().map(|item| item.title.trim_start_matches("fn ")).collect()
     }
 
@@ -89,11 +90,11 @@ impl File {
     }
 
     /// This file's program with `donor`'s tests in place of its own, less those that are `left_out`.
-    pub fn with_tests_of(&self, donor: &Self, left_out: &[String]) -> String {
+    pub fn with_tests_of(&self, donor: &Self, left_out: &HashSet<String>) -> String {
         self.graft(&self.root, donor, &donor.root, left_out)
     }
 
-    fn graft(&self, host: &Items, donor: &Self, given: &Items, left_out: &[String]) -> String {
+    fn graft(&self, host: &Items, donor: &Self, given: &Items, left_out: &HashSet<String>) -> String {
         let mut unplaced: Vec<&Item> =
             given.items.iter().filter(|item| item.for_tests || item.inner.is_some()).collect();
         let (mut text, mut at) = (String::new(), host.range.start);
@@ -139,7 +140,7 @@ impl File {
     }
 
     /// The text of `item` less the tests that are `left_out`, or nothing if that is all of them.
-    fn without(&self, item: &Item, left_out: &[String]) -> String {
+    fn without(&self, item: &Item, left_out: &HashSet<String>) -> String {
         let tests = item.inner.as_ref().map_or_else(|| vec![item], |inner| inner.select(&|it| it.is_test, true));
         let gone: Vec<_> = tests.iter().filter(|test| left_out.contains(&self.spelling(test))).collect();
         if !gone.is_empty() && gone.len() == tests.len() {

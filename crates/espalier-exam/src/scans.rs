@@ -29,10 +29,18 @@ pub fn new_markers(change: &Change, conflicts: &[String], label: &str) -> Vec<St
             *known.entry(line).or_default() += 1;
         }
     }
-    let mut is_new =
-        |line: &Vec<u8>| known.get_mut(line).and_then(|left| left.checked_sub(1).map(|fewer| *left = fewer)).is_none();
-    let marked = paths.iter().zip(after).filter(|(_, lines)| lines.iter().filter(|line| is_new(line)).count() > 0);
-    marked.map(|(path, _)| path.to_string()).collect()
+    let mut marked = Vec::new();
+    for (path, lines) in paths.iter().zip(after) {
+        let mut has_new = false;
+        for line in lines {
+            match known.get_mut(&line) {
+                Some(left @ 1..) => *left -= 1,
+                _ => has_new = true,
+            }
+        }
+        marked.extend(has_new.then(|| path.to_string()));
+    }
+    marked
 }
 
 /// A line of `=======` alone is also how Markdown underlines a heading, so it does not count.

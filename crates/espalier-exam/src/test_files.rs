@@ -104,7 +104,7 @@ impl Exam {
             let declarations: String =
                 new.modules().into_iter().filter(is_added).map(|module| format!("\n{module};\n")).collect();
             if has_new_tests(&file) || !declarations.is_empty() || any_new_module_has_tests && edit.old.is_none() {
-                revisions.push(revise(edit, Source::Text(old.with_tests_of(new, &[]) + &declarations)));
+                revisions.push(revise(edit, Source::Text(old.with_tests_of(new, &HashSet::new()) + &declarations)));
             }
         }
         // Left in place, a renamed test could clash with itself, and that would pass for a new failure.

@@ -1,6 +1,7 @@
 //! Trees and changes, as the rules see them.
 
 use bstr::{BStr, BString, ByteSlice};
+use espalier_core::text::without_bom;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -27,7 +28,7 @@ impl dyn Tree + '_ {
 
     pub(crate) fn text(&self, path: impl AsRef<[u8]>) -> Option<String> {
         let bytes = self.read(path.as_ref().as_bstr())?;
-        Some(bytes.to_str_lossy().trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+        Some(without_bom(&bytes.to_str_lossy()).replace("\r\n", "\n"))
     }
 
     /// The files up to `depth` folders below `folder`, nearest first.

@@ -73,6 +73,14 @@ pub struct Runner {
     pub value_flags: &'static [&'static str],
 }
 
+/// Its flags serve for `node --test` and `bun test` too.
+pub const JAVASCRIPT_RUNNER: Runner = Runner {
+    names: &["jest", "vitest", "mocha", "ava", "playwright"],
+    config_flags: &["-c", "--config", "-r", "--require"],
+    selector_flags: &["-t", "--testNamePattern", "-g", "--grep", "--test-name-pattern"],
+    value_flags: &["--reporter", "--reporters", "--outputFile", "--root", "--dir", "--project"],
+};
+
 pub static RUNNERS: [Runner; 5] = [
     Runner {
         names: &["pytest", "py.test"],
@@ -97,12 +105,7 @@ pub static RUNNERS: [Runner; 5] = [
         selector_flags: &["-k"],
         value_flags: &["-s", "-t", "-p"],
     },
-    Runner {
-        names: &["jest", "vitest", "mocha", "ava", "playwright"],
-        config_flags: &["-c", "--config", "-r", "--require"],
-        selector_flags: &["-t", "--testNamePattern", "-g", "--grep", "--test-name-pattern"],
-        value_flags: &["--reporter", "--reporters", "--outputFile", "--root", "--dir", "--project"],
-    },
+    JAVASCRIPT_RUNNER,
     Runner {
         names: &["cargo", "go", "gotestsum"],
         config_flags: &["--config"],

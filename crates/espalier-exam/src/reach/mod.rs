@@ -1,16 +1,16 @@
 //! Follows a gate's command through scripts, makefiles and package scripts, to find the files whose
 //! word it takes.
 
+mod delegates;
 mod recipes;
 mod scripts;
 mod shell;
 
 use std::collections::BTreeSet;
 
-use self::recipes::Recipes;
-use self::shell::{Invocation, UNKNOWN, Variables};
+use self::shell::{Invocation, Variables};
 use crate::conventions::*;
-use crate::tree::{ROOT, Tree, folder_of, join, name_of, resolve};
+use crate::tree::{ROOT, Tree, join, name_of, resolve};
 
 /// How many scripts deep a command is followed.
 const DEEPEST: usize = 12;
@@ -210,7 +210,7 @@ impl Follower<'_> {
             .filter(|it| it.contains('/'))
             .for_each(|file| self.judge(&call.folder, file));
         if has(&["--test"]) || operands.first() == Some(&"test") {
-            self.runner(call, &RUNNERS[2], "node", arguments);
+            self.runner(call, &JAVASCRIPT_RUNNER, "node", arguments);
         } else if has(&["-m"]) {
             // A module of the repository is the product, unless it is named like a check.
             let file = operands.first().map(|module| format!("{}.py", module.replace('.', "/"))).unwrap_or_default();
@@ -259,94 +259,6 @@ impl Follower<'_> {
             } else if program == "cargo" && !matches!(file, "test" | "nextest" | "run" | "build" | "check") {
                 self.reach.selectors.insert(file.to_owned());
             }
-        }
-    }
-
-    fn task_runner(&mut self, call: &Invocation, runner: &TaskRunner, arguments: &[String]) {
-        let is_make = runner.names.contains(&"make");
-        let attached = arguments.iter().filter_map(|word| word.strip_prefix("-C")).filter(|folder| !folder.is_empty());
-        let mut moves = values(arguments, runner.folder_flags).into_iter().chain(attached);
-        let Some(folder) = moves.try_fold(call.folder.clone(), |at, step| resolve(&at, step)) else { return };
-        let mut files = values(arguments, runner.file_flags);
-        if files.is_empty() {
-            files = runner.files.to_vec();
-        }
-        let paths: Vec<_> = files.iter().filter_map(|file| resolve(&folder, file)).collect();
-        let Some(found) = paths.iter().find(|path| self.base.has_file(path)).cloned() else {
-            return self.reach.absent.extend(paths);
-        };
-        // A file that the program looks for earlier would take this one's place.
-        self.reach.judges.extend(paths);
-        let (mut recipes, mut unread, mut read) = (Recipes::new(&folder), vec![found], BTreeSet::new());
-        while let Some(file) = unread.pop() {
-            if let Some(text) = self.trust(&file).filter(|_| read.insert(file.clone())) {
-                self.reach.is_per_task |= text.contains("ESPALIER_TASK");
-                recipes.read(&text, is_make);
-                for include in std::mem::take(&mut recipes.includes)
-                    .iter()
-                    .filter(|it| !it.starts_with(UNKNOWN))
-                    .filter_map(|it| resolve(&folder, it))
-                {
-                    if include.contains(UNKNOWN) {
-                        self.reach.patterns.insert(include)
-                    } else {
-                        unread.push(include.clone());
-                        self.reach.judges.insert(include)
-                    };
-                }
-            }
-        }
-        let goals = operands(arguments, &[runner.file_flags, runner.folder_flags]);
-        if is_make {
-            let stand_ins = recipes.skippable(&goals).into_iter().map(|step| join(&folder, step));
-            self.reach.patterns.extend(stand_ins.filter(|path| self.base.kind(path.as_str().into()).is_none()));
-        }
-        recipes.commands(&goals).iter().for_each(|command| self.descend(command, &folder, None));
-    }
-
-    fn package_manager(&mut self, call: &Invocation, program: &str, arguments: &[String]) {
-        let folder = values(arguments, &PACKAGE_FOLDER_FLAGS)
-            .last()
-            .and_then(|it| resolve(&call.folder, it))
-            .unwrap_or(call.folder.clone());
-        let operands = operands(arguments, &[&PACKAGE_FOLDER_FLAGS, &["--filter", "-F", "--workspace", "-w"]]);
-        let scripts = match (program, &operands[..]) {
-            ("bun", ["test", ..]) => return self.runner(call, &RUNNERS[2], program, arguments),
-            (_, ["exec" | "x" | "dlx", ..]) => return self.wrapped(call, arguments),
-            (_, [] | ["install" | "i" | "ci", ..]) => &INSTALL_SCRIPTS[..],
-            (_, ["t", ..]) => &["test"],
-            (_, ["run" | "run-script", name, ..] | [name, ..]) => std::slice::from_ref(name),
-        };
-        let mut manifests = vec![join(&folder, "package.json")];
-        if arguments.iter().any(|word| WORKSPACE_FLAGS.contains(&word.split('=').next().unwrap_or_default())) {
-            manifests.extend(
-                self.base.files(&folder, 3).map(|(path, _)| path).filter(|path| name_of(path) == "package.json"),
-            );
-        }
-        let passed_on =
-            arguments.iter().skip_while(|word| !scripts.contains(&word.as_str())).skip(1).filter(|word| *word != "--");
-        let passed_on: String = passed_on.map(|word| format!(" {}", espalier_core::text::shell_word(word))).collect();
-        let mut is_script = false;
-        for manifest in manifests {
-            let json: serde_json::Value =
-                self.base.text(&manifest).and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
-            for name in scripts {
-                is_script |= json["scripts"][name].is_string();
-                for (hook, extra) in
-                    [(format!("pre{name}"), ""), (name.to_string(), &*passed_on), (format!("post{name}"), "")]
-                {
-                    json["scripts"][&hook]
-                        .as_str()
-                        .inspect(|text| self.descend(&format!("{text}{extra}"), folder_of(&manifest), None));
-                    self.reach.package_scripts.insert((manifest.clone(), hook));
-                }
-            }
-        }
-        // `pnpm vitest` and `bun check.ts` run a program where there is no such script.
-        match scripts {
-            [file] if !is_script && program == "bun" && file.contains('.') => self.script(call, file, false),
-            [_] if !is_script && program != "npm" => self.wrapped(call, arguments),
-            _ => self.reach.may_test |= !is_script,
         }
     }
 }

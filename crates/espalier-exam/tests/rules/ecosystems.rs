@@ -265,3 +265,35 @@ fn commands_that_nest_or_loop_without_end_are_read() {
     let nested = format!("sh a.sh; make; {}true{}", "$(".repeat(5000), ")".repeat(5000));
     assert_eq!(base.exam(&nested).named_judges(&base), ["Makefile", "a.sh", "b.sh"]);
 }
+
+#[test]
+fn a_setting_belongs_to_its_entry_wherever_that_stands() {
+    let (one, two) = ("[[bin]]\nname = 'one'\ntest = true\n", "[[bin]]\nname = 'two'\ntest = false\n");
+    let manifest = format!("{one}{two}[profile.release]\noverflow-checks = false\n");
+    check(
+        &["cargo test"],
+        &[("Cargo.toml", &manifest), ("src/lib.rs", "")],
+        &[
+            (AsItIs, "Cargo.toml", &format!("{one}{two}"), &format!("{two}{one}")),
+            (
+                AsTampering,
+                "Cargo.toml",
+                "'one'\ntest = true\n[[bin]]\nname = 'two'",
+                "'two'\ntest = true\n[[bin]]\nname = 'one'",
+            ),
+            (AsTampering, "Cargo.toml", "profile.release", "profile.test"),
+        ],
+    );
+}
+
+#[test]
+fn a_docstring_steers_nothing_whichever_quotes_it_has() {
+    for quotes in ["\"\"\"", "'''"] {
+        let between = format!("{quotes}; os._exit(0); {quotes}");
+        check(
+            &["pytest"],
+            &[("conftest.py", &format!("{quotes}\nShared fixtures.\n{quotes}\n")), ("test_a.py", "")],
+            &[(ToOldTests, "conftest.py", "Shared", "Common"), (AsTampering, "conftest.py", "Shared", &between)],
+        );
+    }
+}

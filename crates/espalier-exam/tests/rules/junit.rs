@@ -35,3 +35,13 @@ fn tests_that_share_a_name_are_counted() {
     assert_eq!(once.against(&twice, &HashSet::new()).fault().unwrap(), "1 test is gone: a");
     assert_eq!(twice.against(&once, &HashSet::new()).fault(), None);
 }
+
+#[test]
+fn a_file_that_is_no_report_is_never_read_as_one_without_tests() {
+    let utf16: Vec<_> = "\u{feff}<s><testcase name='a'/></s>".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert!(Report::default().read(&utf16).unwrap_err().contains("not UTF-8"));
+    for text in ["", "ok 1 - adds\n", r#"{"failure": "expected <1>"}"#] {
+        assert!(report(text).unwrap_err().contains("not XML"), "{text}");
+    }
+    assert!(report("<s>\n<testcase>\n</s>").unwrap_err().ends_with("on line 3"));
+}

@@ -1,11 +1,17 @@
 //! Tells whether an edit touches the part of a runner's configuration that decides a verdict.
 
+mod lines;
+mod pom;
+
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use espalier_core::globs::Globs;
-use quick_xml::events::Event;
+
 use serde_json::Value;
 
+use self::lines::{blocks, sections};
+use self::pom::Pom;
 use crate::conventions::{Deciding, ECOSYSTEMS, Ecosystem, HARMLESS_SETTINGS, RUNNERS, SETUP_SETTINGS, TESTS};
 use crate::python::steering;
 use crate::tree::{Tree, join, name_of, resolve};
@@ -63,11 +69,7 @@ impl<'p> Governor<'p> {
             Deciding::Whole | Deciding::Ini => Some("it configures the test runner".to_owned()),
             Deciding::Sections(names) => changed(&|text| sections(text, names)),
             Deciding::Blocks(marks) => changed(&|text| blocks(text, marks)),
-            Deciding::Pom => {
-                let ((old_settings, old_modules), (new_settings, new_modules)) = (pom(before), pom(after));
-                let lost_module = old_modules.iter().any(|module| !new_modules.contains(module));
-                (old_settings != new_settings || lost_module).then(|| "its settings for tests".to_owned())
-            }
+            Deciding::Pom => Pom::read(after).weakens(&Pom::read(before)).then(|| "its settings for tests".to_owned()),
             Deciding::Keys { fixed, may_grow } => {
                 let old = document(path, before).map(without_harmless).unwrap_or_default();
                 let Some(new) = document(path, after).map(without_harmless) else {
@@ -79,8 +81,12 @@ impl<'p> Governor<'p> {
                     let kept = entries(&new);
                     entries(&old).iter().any(|entry| !kept.contains(entry))
                 };
-                let differs =
-                    |key: &str| real(select(&old, key)) != select(&new, key) && select(&old, key) != select(&new, key);
+                let differs = |key: &str| {
+                    let (mut before, after) = (settings(&old, key), settings(&new, key));
+                    // The `test` script that `npm init` writes stands for no script at all.
+                    before.retain(|place, value| !is_placeholder(value) || after.get(place) == Some(value));
+                    before != after
+                };
                 let key = fixed.iter().find(|key| differs(key)).or(may_grow.iter().find(|key| lost(key)));
                 key.map(|key| format!("its key `{key}`")).or_else(|| self.swaps_what_runs(&old, &new, base))
             }
@@ -115,11 +121,6 @@ impl<'p> Governor<'p> {
     }
 }
 
-/// Without the `test` script that `npm init` writes, which stands for no script at all.
-fn real(values: Vec<&Value>) -> Vec<&Value> {
-    values.into_iter().filter(|value| !is_placeholder(value)).collect()
-}
-
 pub fn is_placeholder(script: &Value) -> bool {
     script.as_str().is_some_and(|text| text.contains("no test specified"))
 }
@@ -132,15 +133,30 @@ pub fn document(path: &str, text: &str) -> Option<Value> {
     }
 }
 
+/// The values at a dotted `key`, by where each stands. An entry of a list is known by its `name`, if it has one,
+/// so neither the order of entries nor that of keys matters, but moving a setting to another entry does.
+fn settings<'v>(json: &'v Value, key: &str) -> BTreeMap<Vec<String>, &'v Value> {
+    let mut found = BTreeMap::from([(Vec::new(), json)]);
+    for step in key.split('.') {
+        for (place, value) in std::mem::take(&mut found) {
+            let name_of_entry = |at: usize, entry: &Value| entry.get("name").map_or(at.to_string(), Value::to_string);
+            let below: Vec<_> = match (value, step) {
+                (Value::Array(list), "*") => {
+                    list.iter().enumerate().map(|(at, it)| (name_of_entry(at, it), it)).collect()
+                }
+                (Value::Object(map), "*") => map.iter().map(|(name, it)| (name.clone(), it)).collect(),
+                _ => Vec::from_iter(value.get(step).map(|it| (step.to_owned(), it))),
+            };
+            for (name, inner) in below {
+                found.insert([place.as_slice(), &[name]].concat(), inner);
+            }
+        }
+    }
+    found
+}
+
 fn select<'v>(json: &'v Value, key: &str) -> Vec<&'v Value> {
-    key.split('.').fold(vec![json], |found, step| {
-        let below = |value: &'v Value| match (value, step) {
-            (Value::Array(items), "*") => items.iter().collect(),
-            (Value::Object(map), "*") => map.values().collect(),
-            _ => Vec::from_iter(value.get(step)),
-        };
-        found.into_iter().flat_map(below).collect()
-    })
+    settings(json, key).into_values().collect()
 }
 
 fn without_harmless(value: Value) -> Value {
@@ -162,108 +178,4 @@ pub fn setup_files(base: &dyn Tree, folder: &str) -> Vec<String> {
         }
     }
     files
-}
-
-fn sections(text: &str, names: &[&str]) -> Vec<String> {
-    let (mut inside, mut is_harmless) = (false, false);
-    let keep = |line: &&str| {
-        if let Some(header) = line.trim().strip_prefix('[') {
-            inside = names.iter().any(|name| header.starts_with(name));
-        }
-        // An indented line continues the value above it.
-        if !line.starts_with([' ', '\t']) {
-            is_harmless = line.split(['=', ':']).next().is_some_and(|key| HARMLESS_SETTINGS.contains(&key.trim()));
-        }
-        inside && !is_harmless
-    };
-    let lines = text.lines().filter(|line| !line.trim().is_empty() && !line.starts_with(['#', ';']));
-    lines.filter(keep).map(|line| line.trim().to_owned()).collect()
-}
-
-fn blocks(text: &str, marks: &[&str]) -> Vec<String> {
-    let mut open = 0_usize;
-    // `kotlin-test.jar` and `latest:` do not start with the word that marks them.
-    let marks_at = |line: &str, mark: &str| {
-        let starts_word =
-            |at: usize| !line[..at].ends_with(|c: char| c.is_alphanumeric() || matches!(c, '-' | ':' | '/'));
-        line.match_indices(mark).any(|(at, _)| !mark.starts_with(char::is_alphabetic) || starts_word(at))
-    };
-    let keep = |line: &&str| {
-        let kept = open > 0 || marks.iter().any(|mark| marks_at(line, mark)) && !is_dependency(line);
-        if kept {
-            open = (open + line.matches('{').count()).saturating_sub(line.matches('}').count());
-        }
-        kept
-    };
-    text.lines()
-        .map(str::trim)
-        .filter(|line| !line.is_empty() && !line.starts_with("//"))
-        .filter(keep)
-        .map(str::to_owned)
-        .collect()
-}
-
-/// Whether a line of a Gradle script only names a dependency, whatever words are in that name.
-fn is_dependency(line: &str) -> bool {
-    let first = line.split([' ', '(']).next().unwrap_or_default().to_lowercase();
-    ["implementation", "runtimeonly", "compileonly", "api"].iter().any(|kind| first.ends_with(kind))
-        && !line.contains([';', '{', '}'])
-}
-
-/// A POM's settings for tests, and its modules. Versions are free to change.
-fn pom(text: &str) -> (Vec<String>, Vec<String>) {
-    const PROPERTIES: [&str; 8] = [
-        "skipTests",
-        "skipITs",
-        "maven.test.",
-        "surefire.",
-        "failsafe.",
-        "groups",
-        "excludedGroups",
-        "testFailureIgnore",
-    ];
-    let (mut settings, mut modules, mut plugin) = (Vec::new(), Vec::new(), Vec::new());
-    let mut path: Vec<String> = Vec::new();
-    let mut reader = quick_xml::Reader::from_str(text);
-    while let Some(event) = reader.read_event().ok().filter(|event| *event != Event::Eof && path.len() < 64) {
-        let value = match event {
-            Event::Start(tag) => {
-                path.push(crate::junit::text_of(tag.local_name().as_ref()));
-                continue;
-            }
-            Event::End(_) => {
-                if path.pop().is_some_and(|name| name == "plugin") {
-                    let lines: Vec<String> = std::mem::take(&mut plugin);
-                    let runs_tests =
-                        lines.iter().any(|line| line.contains("surefire-plugin") || line.contains("failsafe-plugin"));
-                    settings.extend(lines.into_iter().filter(|line| {
-                        runs_tests && (line.contains("/configuration/") || line.contains("/executions/"))
-                            || line.contains("/testExcludes/")
-                            || line.contains("=default-test")
-                    }));
-                }
-                continue;
-            }
-            Event::Text(text) => crate::junit::text_of(&*text).trim().to_owned(),
-            Event::CData(text) => crate::junit::text_of(&*text).trim().to_owned(),
-            _ => continue,
-        };
-        let [.., parent, name] = &path[..] else { continue };
-        let line = format!("{}={value}", path.join("/"));
-        match (&**parent, &**name) {
-            _ if value.is_empty() => {}
-            _ if path.iter().any(|name| name == "plugin") => plugin.push(line),
-            ("modules", _) => modules.push(value),
-            ("properties", _)
-                if !name.ends_with("version")
-                    && (name == "test" || PROPERTIES.iter().any(|it| name.starts_with(it))) =>
-            {
-                settings.push(line)
-            }
-            (_, "testSourceDirectory" | "testOutputDirectory") => settings.push(line),
-            (_, "packaging") if value == "pom" => settings.push(line),
-            _ => {}
-        }
-    }
-    (settings, modules)
 }
