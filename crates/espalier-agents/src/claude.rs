@@ -3,15 +3,18 @@
 use std::io;
 use std::path::PathBuf;
 
-use espalier_core::outcome::{Outage, Reason};
+use espalier_core::outcome::Outage;
 use espalier_core::usage::Usage;
 use espalier_process::{Command, Ending, Stream};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
+use crate::heard::Heard;
 use crate::home::Layout;
-use crate::stream::{self, Dialect, Heard, Start, refusal};
-use crate::{Agent, End, Env, Footprint, Login, Note, Reply, Role, Turn, on_path, pass_through, variable, withholding};
+use crate::refusal::{refusal, usage_limit};
+use crate::stream::{self, Dialect, Start};
+use crate::surroundings::{on_path, pass_through, variable, withholding};
+use crate::{Agent, End, Env, Footprint, Login, Note, Reply, Role, Turn};
 
 pub const SIGN_IN: &str = "run `claude auth login`, or set ANTHROPIC_API_KEY";
 
@@ -225,21 +228,25 @@ impl Events {
             return heard.end = Some(End::Finished(said.to_owned()));
         }
         heard.say(said);
-        let status = match self.error.as_str() {
-            Some("authentication_failed") => Some(401),
-            Some("billing_error") => Some(402),
-            _ => event["api_error_status"].as_u64(),
-        };
+        let status = status_of(&self.error).or(event["api_error_status"].as_u64());
         heard.end = Some(if event["subtype"] == "error_max_budget_usd" {
             End::OverBudget
         } else if self.resets_at.is_some() && status == Some(429) || event["api_error"] == "usage_limit_reached" {
-            let message = format!("`claude` has reached its usage limit: {said}.");
-            End::Unavailable(Outage { reason: Reason::UsageLimit, message, resets_at: self.resets_at })
+            usage_limit("claude", said, self.resets_at)
         } else if status.is_some() || event["terminal_reason"] == "api_error" {
             refusal("claude", status, said, SIGN_IN)
         } else {
             End::Failed(format!("ended its turn with an error: {said}"))
         });
+    }
+}
+
+/// The HTTP status that the CLI's own word for an error stands for, where that alone tells what to do.
+pub fn status_of(error: &Value) -> Option<u64> {
+    match error.as_str()? {
+        "authentication_failed" => Some(401),
+        "billing_error" => Some(402),
+        _ => None,
     }
 }
 

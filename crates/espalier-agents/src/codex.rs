@@ -3,17 +3,19 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use espalier_core::outcome::{Outage, Reason};
 use espalier_core::usage::{Budget, Usage};
 use espalier_process::{Command, Ending, Stream, Tail};
 use jiff::fmt::strtime;
 use jiff::{Timestamp, ToSpan, ZonedDateTime};
 use serde_json::Value;
 
+use crate::heard::Heard;
 use crate::home::Layout;
 use crate::record::{Record, newest_first};
-use crate::stream::{self, Dialect, Heard, Start, refusal};
-use crate::{Agent, End, Env, Footprint, Login, Note, Reply, Role, Turn, on_path, pass_through, variable};
+use crate::refusal::{refusal, stated_status, usage_limit};
+use crate::stream::{self, Dialect, Start};
+use crate::surroundings::{on_path, pass_through, variable};
+use crate::{Agent, End, Env, Footprint, Login, Note, Reply, Role, Turn};
 
 const SIGN_IN: &str = "run `codex login`, or set CODEX_API_KEY or its provider's key";
 
@@ -297,12 +299,9 @@ pub fn failure(said: &str, now: &ZonedDateTime) -> End {
         ("error sending request", None),
     ];
     if said.contains("hit your usage limit") {
-        let message = format!("`codex` has reached its usage limit: {said}");
-        return End::Unavailable(Outage { reason: Reason::UsageLimit, message, resets_at: reset_time(said, now) });
+        return usage_limit("codex", said, reset_time(said, now));
     }
-    let stated =
-        said.split("status").skip(1).find_map(|rest| rest.trim_start_matches([':', ' ', '"']).get(..3)?.parse().ok());
-    match stated
+    match stated_status(said)
         .map(Some)
         .or_else(|| MEANINGS.iter().find(|(words, _)| said.contains(words)).map(|(_, status)| *status))
     {

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use espalier_core::outcome::{Outage, Reason};
+use espalier_core::outcome::Reason;
 use espalier_core::text::headline;
 use espalier_process::{Command, Ending, Stream, Tail};
 
@@ -37,7 +37,7 @@ pub fn program(command: &str) -> &str {
 
 pub fn unavailable(how: &str) -> End {
     let message = format!("The agent said that its provider is unavailable ({}).", headline(how, 400));
-    End::Unavailable(Outage { reason: Reason::Unavailable, message, resets_at: None })
+    End::outage(Reason::Unavailable, message)
 }
 
 impl Agent for CommandAgent {

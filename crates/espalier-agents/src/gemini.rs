@@ -3,13 +3,15 @@
 use std::path::Path;
 use std::{fs, io};
 
+use espalier_core::text::without_bom;
 use espalier_process::Command;
 use serde_json::{Value, json};
 
 use crate::acp::{self, Speaker};
 use crate::home::Layout;
 use crate::stream::Start;
-use crate::{Agent, Env, Footprint, Login, Note, Reply, Role, Turn, on_path, pass_through, variable, withholding};
+use crate::surroundings::{on_path, pass_through, variable, withholding};
+use crate::{Agent, Env, Footprint, Login, Note, Reply, Role, Turn};
 
 const SIGN_IN: &str = "run `gemini` and sign in, or set GEMINI_API_KEY";
 
@@ -49,7 +51,7 @@ pub struct Gemini;
 fn settings(env: &Env) -> Value {
     let text = LAYOUT.folder(env).and_then(|folder| fs::read_to_string(folder.join("settings.json")).ok());
     let text = text.unwrap_or_default();
-    jsonc_parser::parse_to_serde_value(text.trim_start_matches('\u{feff}'), &Default::default()).unwrap_or_default()
+    jsonc_parser::parse_to_serde_value(without_bom(&text), &Default::default()).unwrap_or_default()
 }
 
 /// The way of signing in that the user chose, or else the one that their variables or files imply.
@@ -71,7 +73,7 @@ fn login_kind(env: &Env) -> Option<String> {
 fn saved_variables(operator: &Env) -> Env {
     let files = LAYOUT.folder(operator).into_iter().flat_map(|it| [it.join(".env"), it.with_file_name(".env")]);
     let text = files.into_iter().find_map(|file| fs::read_to_string(file).ok()).unwrap_or_default();
-    let pairs = dotenvy::from_read_iter(text.trim_start_matches('\u{feff}').as_bytes()).flatten();
+    let pairs = dotenvy::from_read_iter(without_bom(&text).as_bytes()).flatten();
     pairs.map(|(name, value)| (name.into(), value.into())).collect()
 }
 

@@ -10,7 +10,8 @@ use std::time::{Duration, SystemTime};
 use espalier_core::version::digest_bytes;
 
 use crate::login::LoginCopy;
-use crate::{Env, Footprint, variable};
+use crate::surroundings::variable;
+use crate::{Env, Footprint};
 
 /// How long a conversation can be resumed. The longest usage limits last a week.
 const KEPT_FOR: Duration = Duration::from_hours(8 * 24);

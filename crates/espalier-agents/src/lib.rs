@@ -6,33 +6,36 @@ mod claude;
 mod codex;
 mod command;
 mod gemini;
+mod heard;
 mod home;
 mod lines;
 mod login;
 mod record;
+mod refusal;
 mod stream;
+mod surroundings;
 mod tmux;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, Write};
+
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use espalier_core::outcome::{Conversation, Outage};
+use espalier_core::outcome::{Conversation, Outage, Reason};
 use espalier_core::plan::{AgentKind, AgentSpec};
 use espalier_core::usage::{Budget, Usage};
 use espalier_process::Command;
-use rustix::fs::{Mode, OFlags};
 
-pub use acp::AcpAgent;
-pub use claude::Claude;
-pub use codex::Codex;
-pub use command::CommandAgent;
-pub use gemini::Gemini;
-pub use tmux::{Terminal, TmuxAgent};
+use acp::AcpAgent;
+use claude::Claude;
+use codex::Codex;
+use command::CommandAgent;
+use gemini::Gemini;
+pub use tmux::Terminal;
+use tmux::TmuxAgent;
 
 pub type Env = BTreeMap<OsString, OsString>;
 
@@ -162,6 +165,13 @@ pub enum End {
     Cancelled,
 }
 
+impl End {
+    /// The provider's trouble, with no word on when it ends.
+    fn outage(reason: Reason, message: String) -> Self {
+        Self::Unavailable(Outage { reason, message, resets_at: None })
+    }
+}
+
 impl From<End> for Reply {
     fn from(end: End) -> Self {
         Self { end, usage: Usage::default(), reported: Usage::default() }
@@ -181,47 +191,4 @@ pub fn roster(defined: &BTreeMap<String, AgentSpec>) -> BTreeMap<String, Arc<dyn
     };
     let own = defined.iter().map(|(name, spec)| (name.as_str(), make(spec)));
     built_in.into_iter().chain(own).map(|(name, agent)| (name.to_owned(), agent)).collect()
-}
-
-const PROXIES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
-
-/// The operator's proxy variables, and those whose names start with one of `prefixes`.
-fn pass_through(operator: &Env, prefixes: &[&str]) -> Env {
-    let wanted =
-        |name: &str| PROXIES.contains(&&*name.to_uppercase()) || prefixes.iter().any(|prefix| name.starts_with(prefix));
-    operator
-        .iter()
-        .filter(|(name, _)| name.to_str().is_some_and(wanted))
-        .map(|(name, value)| (name.clone(), value.clone()))
-        .collect()
-}
-
-fn variable(env: &Env, name: &str) -> Option<PathBuf> {
-    env.get(std::ffi::OsStr::new(name)).filter(|value| !value.is_empty()).map(PathBuf::from)
-}
-
-fn on_path(program: &str, package: &str, operator: &Env) -> Result<(), String> {
-    let found = which::which_in(program, variable(operator, "PATH"), "/");
-    found.map(drop).map_err(|_| {
-        format!("`{program}` is not on PATH; install it with `npm install -g {package}`, or choose another `agent`")
-    })
-}
-
-/// The turn's temporary folder.
-fn scratch(turn: &Turn) -> PathBuf {
-    variable(&turn.launch.env, "TMPDIR").unwrap_or_else(std::env::temp_dir)
-}
-
-/// A file for the model's shell to read before each command, which unsets the CLI's keys if `condition` holds.
-fn withholding(turn: &Turn, condition: &str) -> io::Result<PathBuf> {
-    let mut preamble = tempfile::NamedTempFile::new_in(scratch(turn))?;
-    turn.withheld.iter().try_for_each(|name| writeln!(preamble, "if {condition}; then unset {name}; fi"))?;
-    Ok(preamble.keep()?.1)
-}
-
-/// Opens a file that an agent could have replaced with a link or a pipe.
-fn open_plain(path: &Path) -> Option<File> {
-    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let file = File::from(rustix::fs::open(path, flags, Mode::empty()).ok()?);
-    file.metadata().ok()?.is_file().then_some(file)
 }

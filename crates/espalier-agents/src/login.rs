@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use crate::home::Layout;
-use crate::open_plain;
+use crate::surroundings::open_plain;
 
 const LARGEST: u64 = 1 << 20;
 

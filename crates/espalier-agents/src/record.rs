@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::home::entries;
 use crate::lines::Lines;
-use crate::open_plain;
+use crate::surroundings::open_plain;
 
 /// How much is read at one look.
 const PORTION: u64 = 16 << 20;

@@ -3,12 +3,14 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use espalier_core::outcome::{Conversation, Outage, Reason};
-use espalier_core::text::{beginning, duration, ending, headline};
-use espalier_core::usage::{Budget, Usage};
+use espalier_core::outcome::{Conversation, Reason};
+use espalier_core::text::{duration, ending, headline};
+#[cfg(test)]
+use espalier_core::usage::Usage;
 use espalier_process::{Command, Ending, Stream, Tail, Watcher, sandbox_on_offer};
 use serde_json::Value;
 
+use crate::heard::Heard;
 use crate::home::{Home, Layout};
 use crate::lines::Lines;
 use crate::{End, Note, Reply, Role, Turn};
@@ -53,99 +55,6 @@ pub struct Start<'a> {
     pub message: &'a str,
 }
 
-/// What is known of a turn so far.
-pub struct Heard<'a> {
-    listener: &'a mut dyn FnMut(Note),
-    /// How the CLI says that the turn ended.
-    pub end: Option<End>,
-    /// The turn cannot succeed, though the CLI would keep trying.
-    pub hopeless: bool,
-    /// The provider's trouble that the CLI is now retrying through.
-    pub trouble: Option<Outage>,
-    /// The CLI does not know the conversation that it was asked to resume.
-    pub forgot: bool,
-    /// While a tool runs, silence is not the model's.
-    pub tools_running: usize,
-    pub usage: Usage,
-    /// What the conversation had used before this turn, and then what the CLI reports for all of it.
-    pub reported: Usage,
-    last_progress: Instant,
-    has_answered: bool,
-    is_concluded: bool,
-}
-
-impl<'a> Heard<'a> {
-    pub fn new(listener: &'a mut dyn FnMut(Note), reported: Usage) -> Self {
-        Self {
-            listener,
-            end: None,
-            hopeless: false,
-            trouble: None,
-            forgot: false,
-            tools_running: 0,
-            usage: Usage::default(),
-            reported,
-            last_progress: Instant::now(),
-            has_answered: false,
-            is_concluded: false,
-        }
-    }
-
-    pub fn note(&mut self, note: Note) {
-        (self.listener)(note);
-    }
-
-    pub fn conversation(&mut self, id: &str) {
-        self.note(Note::Conversation(id));
-    }
-
-    /// Ends the turn of a CLI that does not exit by itself. The first conclusion stands.
-    pub fn conclude(&mut self, end: End) {
-        if !std::mem::replace(&mut self.is_concluded, true) {
-            self.end = Some(end);
-        }
-    }
-
-    pub fn keep_within(&mut self, budget: Budget) {
-        if self.end.is_none() && budget.left_after(self.usage).is_none() {
-            self.conclude(End::OverBudget);
-        }
-    }
-
-    /// The silence so far is not the model's.
-    pub fn excuse_silence(&mut self) {
-        self.last_progress = Instant::now();
-    }
-
-    /// The model has answered, so whatever was wrong is over.
-    pub fn progress(&mut self) {
-        (self.last_progress, self.trouble, self.has_answered) = (Instant::now(), None, true);
-    }
-
-    pub fn say(&mut self, text: &str) {
-        if !text.trim().is_empty() {
-            (self.listener)(Note::Output(format!("{}\n", text.trim_end()).as_bytes()));
-        }
-    }
-
-    pub fn act(&mut self, action: &str) {
-        self.say(&format!("▸ {action}"));
-        (self.listener)(Note::Activity(action));
-    }
-
-    pub fn tool_output(&mut self, text: &str) {
-        // Cut between lines, so that no secret is cut in two and escapes redaction.
-        let start = beginning(text, 4000);
-        let whole_lines = if start.len() < text.trim_end().len() {
-            start.rsplitn(3, '\n').nth(2).unwrap_or_default()
-        } else {
-            &start
-        };
-        let lines = whole_lines.lines().chain((whole_lines.len() < start.len()).then_some("…"));
-        self.say(&lines.map(|line| format!("    {line}\n")).collect::<String>());
-    }
-}
-
 struct Reader<'a, D> {
     dialect: D,
     heard: Heard<'a>,
@@ -171,12 +80,11 @@ impl<D: Dialect> Watcher for Reader<'_, D> {
         if self.last_look.elapsed() >= LOOK_EVERY {
             self.last_look = Instant::now();
             self.dialect.look(&mut self.heard);
-            (self.heard.listener)(Note::Usage(self.heard.usage));
+            self.heard.note(Note::Usage(self.heard.usage));
             // A failure that lasts is reported when the turn ends.
             _ = self.home.map(|home| home.login.keep_in_step());
         }
-        let Heard { hopeless, is_concluded, tools_running, last_progress, .. } = self.heard;
-        hopeless || is_concluded || tools_running == 0 && last_progress.elapsed() > self.silence
+        self.heard.is_enough(self.silence)
     }
 
     fn more_input(&mut self) -> Option<Vec<u8>> {
@@ -283,7 +191,7 @@ fn run<D: Dialect>(
     dialect.look(&mut heard);
     let errors = dialect.remarks(errors.text(), heard.end.as_ref());
     heard.say(&errors);
-    let outage = |reason, message: String| End::Unavailable(Outage { reason, message, resets_at: None });
+
     let is_over = heard.is_concluded || matches!(exit.ending, Ending::Exited(_));
     let has_failed = is_over && matches!(heard.end, None | Some(End::Failed(_)));
     let forgot = heard.forgot || resume.is_some() && has_failed && !heard.has_answered && heard.trouble.is_none();
@@ -301,7 +209,7 @@ fn run<D: Dialect>(
         (Ending::TimedOut, ..) if heard.has_answered => End::TimedOut,
         (Ending::TimedOut | Ending::Stopped, ..) => {
             let wait = duration(turn.silence.min(turn.launch.timeout));
-            outage(Reason::Stalled, format!("`{program}` heard nothing from its model for {wait}."))
+            End::outage(Reason::Stalled, format!("`{program}` heard nothing from its model for {wait}."))
         }
         (how, ..) if heard.has_answered => End::Failed(format!("{how} in the middle of its turn")),
         (how, ..) => End::Misconfigured(format!(
@@ -310,31 +218,6 @@ fn run<D: Dialect>(
         )),
     };
     Ok((Reply { end, usage: heard.usage, reported: heard.reported }, forgot))
-}
-
-/// What a provider's refusal means, by its HTTP status. No status means that it was never reached.
-pub fn refusal(program: &str, status: Option<u64>, said: &str, sign_in: &str) -> End {
-    let said = headline(said, 400);
-    let said = said.trim_end_matches('.');
-    let outage = |reason, message| End::Unavailable(Outage { reason, message, resets_at: None });
-    let is_too_long = ["too long", "context window", "context length"].iter().any(|words| said.contains(words));
-    match status {
-        Some(401 | 403) => outage(
-            Reason::SignedOut,
-            format!("`{program}` is not signed in: {said}. To go on, {sign_in}, then run the plan again."),
-        ),
-        Some(402) => outage(
-            Reason::SignedOut,
-            format!("`{program}` has no credit: {said}. Add credit, then run the plan again."),
-        ),
-        Some(429) => outage(Reason::RateLimit, format!("`{program}` is rate limited: {said}.")),
-        Some(503 | 529) => outage(Reason::Overloaded, format!("`{program}`'s provider is overloaded: {said}.")),
-        Some(400 | 413) if is_too_long => End::Failed(format!("ran out of context: {said}")),
-        Some(400..=407 | 410..=498) => {
-            End::Misconfigured(format!("`{program}`'s provider rejected the request: {said}. Check the agent's model."))
-        }
-        _ => outage(Reason::Unavailable, format!("`{program}` cannot get through to its provider: {said}.")),
-    }
 }
 
 /// Plays `events` to a dialect, and returns what was heard of them and the transcript.

@@ -1,6 +1,6 @@
 //! Reads what a workflow says under a service's name.
 
-use espalier_core::text::{headline, nearest};
+use espalier_core::text::{did_you_mean, headline};
 use serde_json::{Map, Value};
 
 pub struct Settings {
@@ -18,7 +18,7 @@ impl Settings {
             _ => return Err(format!("`{path}` must be a map; {keys}")),
         };
         if let Some(unknown) = values.keys().find(|key| !known.contains(&key.as_str())) {
-            let fix = nearest(unknown, known.iter().copied()).map_or(keys, |key| format!("did you mean `{key}`?"));
+            let fix = did_you_mean(unknown, known.iter().copied()).unwrap_or(keys);
             return Err(format!("`{path}` has no key `{}`; {fix}", headline(unknown, 60)));
         }
         Ok(Self { path: path.to_owned(), values })

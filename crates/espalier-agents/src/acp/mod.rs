@@ -12,7 +12,7 @@ use agent_client_protocol::v1::schema::{
     ToolCallId, ToolCallStatus,
 };
 use agent_client_protocol::{Error, ErrorCode};
-use espalier_core::outcome::{Outage, Reason};
+
 use espalier_core::text::{duration, headline};
 use espalier_core::usage::{Budget, Usage};
 use espalier_process::{Command, Tail};
@@ -21,9 +21,12 @@ use serde_json::Value;
 use self::client::{Client, Errand, News, Setback};
 use self::meter::Meter;
 use crate::command::{program, shell_command};
+use crate::heard::Heard;
 use crate::home::Layout;
-use crate::stream::{self, Dialect, Heard, Start, refusal};
-use crate::{Agent, End, Note, Reply, TOOLS_VARIABLE, Turn, variable};
+use crate::refusal::{is_error_status, refusal, stated_status, usage_limit};
+use crate::stream::{self, Dialect, Start};
+use crate::surroundings::variable;
+use crate::{Agent, End, Note, Reply, TOOLS_VARIABLE, Turn};
 
 /// Long enough for `npx` to fetch an agent first.
 const LONGEST_START: Duration = Duration::from_mins(3);
@@ -300,18 +303,13 @@ fn failure(speaker: &dyn Speaker, error: &Error) -> End {
     let said = error.data.as_ref().map_or(message.to_owned(), |data| format!("{message} {data}"));
     let words = said.to_lowercase();
     if ["usage limit", "daily quota"].iter().any(|limit| words.contains(limit)) {
-        let message = format!("`{}` has reached its usage limit: {}", speaker.name(), headline(&said, 400));
-        return End::Unavailable(Outage { reason: Reason::UsageLimit, message, resets_at: None });
+        return usage_limit(speaker.name(), &said, None);
     }
-    let is_status = |number: &u64| (400..600).contains(number);
-    let after = |label| words.split(label).skip(1).map(|rest| rest.trim_start_matches([':', ' ', '"']));
-    let numbers = ["status", "api error", "http"].into_iter().flat_map(after);
-    let mut numbers = numbers.filter_map(|rest| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok());
     let status = match error.code {
         ErrorCode::AUTH_REQUIRED => Some(401),
         // Google answers a wrong key with 400.
         _ if words.contains("api key not valid") => Some(401),
-        code => u64::try_from(i32::from(code)).ok().filter(is_status).or_else(|| numbers.find(is_status)),
+        code => u64::try_from(i32::from(code)).ok().filter(is_error_status).or_else(|| stated_status(&said)),
     };
     match status.map(Some).or_else(|| MEANINGS.iter().find(|(sign, _)| words.contains(sign)).map(|it| it.1)) {
         Some(status) => refusal(speaker.name(), status, &said, speaker.sign_in()),
@@ -321,6 +319,8 @@ fn failure(speaker: &dyn Speaker, error: &Error) -> End {
 
 #[cfg(test)]
 mod tests {
+    use espalier_core::outcome::Reason;
+
     use super::*;
 
     #[test]

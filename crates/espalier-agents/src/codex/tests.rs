@@ -1,3 +1,4 @@
+use espalier_core::outcome::Reason;
 use serde_json::json;
 
 use super::*;

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
-use espalier_core::outcome::{Outage, Reason};
 use espalier_core::text::shell_word;
 use espalier_core::usage::Usage;
 use espalier_process::Command;
@@ -13,11 +12,14 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{Cli, State, is_old, words};
-use crate::claude::{Events, LAYOUT, SIGN_IN, arguments, settle_in, tokens};
+use crate::claude::{Events, LAYOUT, SIGN_IN, arguments, settle_in, status_of, tokens};
+use crate::heard::Heard;
 use crate::home::Layout;
 use crate::record::{Record, newest_first};
-use crate::stream::{Dialect, Heard, Start, refusal};
-use crate::{End, Env, open_plain, scratch, variable};
+use crate::refusal::{refusal, usage_limit};
+use crate::stream::{Dialect, Start};
+use crate::surroundings::{open_plain, scratch, variable};
+use crate::{End, Env};
 
 /// After its `Stop` hook, another hook may send it back to work. Its record is given this long to tell.
 const LONGEST_STOP: Duration = Duration::from_secs(10);
@@ -63,7 +65,7 @@ fn answer_dialogs(home: &Path, folders: [&Path; 2], env: &Env) -> io::Result<()>
     }
     // Replaced, not written to, as an earlier turn may have left a link there.
     let draft = tempfile::NamedTempFile::new_in(home)?;
-    serde_json::to_writer(io::BufWriter::new(&draft), &account)?;
+    fs::write(&draft, account.to_string())?;
     Ok(draft.persist(path).map(drop)?)
 }
 
@@ -172,16 +174,11 @@ fn has_work_pending(entry: &Value) -> bool {
 }
 
 fn failure(entry: &Value, said: &str) -> End {
-    let status = match entry["error"].as_str() {
-        Some("authentication_failed") => Some(401),
-        Some("billing_error") => Some(402),
-        Some("invalid_request") => Some(400),
-        _ => entry["apiErrorStatus"].as_u64(),
-    };
+    let invalid = (entry["error"] == "invalid_request").then_some(400);
+    let status = status_of(&entry["error"]).or(invalid).or(entry["apiErrorStatus"].as_u64());
     if entry["apiError"] == "usage_limit_reached" || said.contains("hit your") {
         let resets_at = entry["quotaLimits"]["resetsAt"].as_i64().and_then(|it| Timestamp::from_second(it).ok());
-        let message = format!("`claude` has reached its usage limit: {said}.");
-        return End::Unavailable(Outage { reason: Reason::UsageLimit, message, resets_at });
+        return usage_limit("claude", said, resets_at);
     }
     refusal("claude", status, said, SIGN_IN)
 }

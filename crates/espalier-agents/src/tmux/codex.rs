@@ -11,9 +11,10 @@ use serde_json::Value;
 use super::{Cli, State, is_old, words};
 use crate::End;
 use crate::codex::{LAYOUT, arguments, count_entry, failure, rollouts, trust};
+use crate::heard::Heard;
 use crate::home::Layout;
 use crate::record::Record;
-use crate::stream::{Heard, Start};
+use crate::stream::Start;
 
 #[derive(Default)]
 pub struct Interactive {

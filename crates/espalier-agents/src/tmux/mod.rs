@@ -19,9 +19,11 @@ use serde_json::Value;
 
 pub use self::terminal::Terminal;
 use crate::command::{NOT_EXECUTABLE, NOT_FOUND, PROVIDER_UNAVAILABLE, program, unavailable};
+use crate::heard::Heard;
 use crate::home::Layout;
-use crate::stream::{self, Dialect, Heard, Start};
-use crate::{Agent, Claude, Codex, End, Env, Footprint, Login, Note, Reply, Role, Turn, scratch, variable};
+use crate::stream::{self, Dialect, Start};
+use crate::surroundings::{scratch, variable};
+use crate::{Agent, Claude, Codex, End, Env, Footprint, Login, Note, Reply, Role, Turn};
 
 /// Linux takes 128 KB in one argument or variable.
 const LONGEST_ARGUMENT: usize = 100_000;

@@ -18,7 +18,8 @@ use rustix::io::{Errno, ioctl_fionbio, read, write};
 use rustix::termios::{OptionalActions, tcgetattr, tcgetwinsize, tcsetattr, tcsetwinsize, ttyname};
 use serde::{Deserialize, Serialize};
 
-use crate::{Env, open_plain};
+use crate::Env;
+use crate::surroundings::open_plain;
 
 /// How soon a change in the window's size is passed on.
 const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
