@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use espalier_core::plan::split_front_matter;
+use espalier_core::plan::{front_matter_text, split_front_matter};
+
+use crate::text;
 
 pub const FOLDER: &str = ".espalier/rules";
 pub const MOST_RULES: usize = 500;
@@ -13,8 +15,9 @@ pub fn is_rule(file: &str) -> bool {
 }
 
 /// A rule's `when`. Faults continue a sentence that starts with the file's name.
-pub fn when(rule: &str) -> Result<String, String> {
-    let when = front_matter_line(rule, "when").ok_or(
+pub fn when(rule: &[u8]) -> Result<String, String> {
+    let rule = String::from_utf8(text::canonical(rule)).map_err(|_| "is not UTF-8 text")?;
+    let when = front_matter_line(&rule, "when").ok_or(
         "does not say when to read it: start it with the three lines `---`, `when: changing the database` and `---`",
     )?;
     match when.chars().count() {
@@ -23,16 +26,21 @@ pub fn when(rule: &str) -> Result<String, String> {
     }
 }
 
-/// The value of `key`, on one line. People write `when: *.sql changes`, which YAML would refuse, so this reads text.
+/// The value of `key`, on one line.
 pub fn front_matter_line(file: &str, key: &str) -> Option<String> {
+    let value = front_matter_text(file, key).or_else(|| as_typed(file, key))?;
+    let words: Vec<_> =
+        value.split(|c: char| c.is_whitespace() || c.is_control()).filter(|it| !it.is_empty()).collect();
+    (!words.is_empty()).then(|| words.join(" "))
+}
+
+/// People write `when: *.sql changes`, which is clear enough although YAML refuses it.
+fn as_typed(file: &str, key: &str) -> Option<String> {
     let mut lines = split_front_matter(file)?.0.lines();
     let first = lines.find_map(|line| line.strip_prefix(key)?.trim_start().strip_prefix(':'))?.trim();
     let first = if [">", ">-", "|", "|-"].contains(&first) { "" } else { first };
     let more = lines.take_while(|line| line.is_empty() || line.starts_with([' ', '\t']));
-    let value = [first].into_iter().chain(more).flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ");
-    let single_quoted = value.strip_prefix('\'').and_then(|it| it.strip_suffix('\'')).map(|it| it.replace("''", "'"));
-    let value = serde_json::from_str::<String>(&value).ok().or(single_quoted).unwrap_or(value);
-    Some(value.split(char::is_control).collect::<Vec<_>>().join(" ")).filter(|value| !value.trim().is_empty())
+    Some([first].into_iter().chain(more).collect::<Vec<_>>().join(" "))
 }
 
 /// The text between the markers, for each rule's `when` by its file. An agent finds those in `folder`.

@@ -22,6 +22,7 @@ mod proof;
 mod real_agents;
 mod real_gitea;
 mod repositories;
+mod saved;
 mod stopping;
 mod submodules;
 mod support;

@@ -8,13 +8,11 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use bstr::ByteSlice;
-
 use crate::contents::{Contents, SKILL_PREFIX, Survey};
 use crate::disk::Step;
 use crate::record::{self, Entry, Part, Record};
 use crate::stage::Stage;
-use crate::{Agent, Error, Kept, Report, Result, Scope, block, hosts, rules, text};
+use crate::{Agent, Error, Kept, Report, Result, Scope, block, hosts, rules};
 
 /// Codex stops reading instructions after this many bytes, unless it is told otherwise.
 const CODEX_READS: usize = 32 << 10;
@@ -129,8 +127,7 @@ impl<'a> Installer<'a> {
             }
             let Some(name) = self.name(&path)? else { continue };
             let Some(rule) = &self.stage.file(&name)?.after else { continue };
-            let when = rules::when(&text::canonical(rule).to_str_lossy());
-            found.insert(file, when.map_err(|fault| Error::in_file(&path, fault))?);
+            found.insert(file, rules::when(rule).map_err(|fault| Error::in_file(&path, fault))?);
             if found.len() > rules::MOST_RULES {
                 let why = format!("{} has more than {} rules", rules::FOLDER, rules::MOST_RULES);
                 return Err(Error::refused(why, "merge some: each is a line in every turn's context"));

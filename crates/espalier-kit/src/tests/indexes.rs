@@ -38,6 +38,8 @@ fn the_users_rules_join_the_index_however_they_are_saved() {
         ("\u{feff}---\r\nwhen: changing SQL\r\n---\r\n", "changing SQL"),
         ("\n---\ntitle: x\nwhen: \"it is \\\"late\\\"\"\n---\n", "it is \"late\""),
         ("---\nwhen: 'it''s late'\n---\n", "it's late"),
+        ("---\ntitle: &topic миграции\n\"when\": *topic # the same\n---\n", "миграции"),
+        ("---\nshared: &shared {when: 404}\n<<: *shared\n---\n", "404"),
         ("---\nwhen: >\n  one\n  two\nother: x\n---\n", "one two"),
         ("---\nwhen: *.sql: a|b @README.md <!--\n---\n", r"*.sql: a\|b \@README.md \<!--"),
     ];
