@@ -89,6 +89,13 @@ impl Groundwork {
         self.0.remove(id);
     }
 
+    /// Returns the receipt that it had.
+    pub fn withdraw(&mut self, task: &Task) -> Option<Arc<Proof>> {
+        let proof = self.proof_of(task)?;
+        self.0.get_mut(&task.id)?.footing = Footing::Unproven;
+        Some(proof)
+    }
+
     /// The receipt that this very version already has.
     pub fn proof_of(&self, task: &Task) -> Option<Arc<Proof>> {
         match &self.0.get(&task.id)?.footing {

@@ -11,9 +11,10 @@ use espalier_core::progress::{Entry, Progress, State};
 use espalier_core::task::Task;
 use espalier_core::version::digest;
 use espalier_core::workflow::Publish;
+use espalier_git::Repo;
 use jiff::Timestamp;
 
-use crate::archive::{Branches, Trees};
+use crate::archive::{Branches, Proof, Receipts, Trees};
 use crate::ledger::{Ledger, Write};
 use crate::{Error, PlanFile, Project, Result, Sink};
 
@@ -22,7 +23,8 @@ const RESPITE: Duration = Duration::from_secs(2);
 
 pub struct Recorder<'a> {
     pub ledger: Ledger,
-    pub branches: Branches,
+    repo: Repo,
+    branches: Branches,
     key: String,
     name: String,
     sink: Sink<'a>,
@@ -49,6 +51,7 @@ impl<'a> Recorder<'a> {
         let (key, name, branches) = (file.key.clone(), file.name.clone(), Branches::open(&project.repo, &file.key)?);
         let mut recorder = Self {
             ledger,
+            repo: project.repo.clone(),
             branches,
             key,
             name,
@@ -163,6 +166,17 @@ impl<'a> Recorder<'a> {
         if is_news {
             self.emit(Some(id.to_owned()), Kind::State { entry: Box::new(entry) });
         }
+    }
+
+    /// Takes back a receipt and its branch. The work is kept, to go on from.
+    pub fn withdraw(&mut self, proof: &Proof, trees: &Trees) -> Result<()> {
+        let id = &proof.task().id;
+        trees.hold(id, proof.commit)?;
+        Receipts::withdraw(&self.repo, proof)?;
+        for name in self.branches.movable(id, &[proof.commit]) {
+            self.branches.delete(&name)?;
+        }
+        Ok(())
     }
 
     /// Writes what is queued. A ledger that is locked or full holds up no work, as git has the results.

@@ -42,6 +42,22 @@ impl Report {
         self.plans.iter().flat_map(|plan| &plan.tasks)
     }
 
+    /// This report of a run, brought up to date by the `landing` that followed it. Of the tasks that had nothing
+    /// to land the run knows best, since the ledger may have missed its writes.
+    pub fn followed_by(self, mut landing: Self) -> Self {
+        for (ran, landed) in self.plans.into_iter().zip(&mut landing.plans) {
+            let unproven = ran.tasks.into_iter().filter(|entry| !entry.state.is_proven());
+            let mut unproven: HashMap<_, _> = unproven.map(|entry| (entry.id.clone(), entry)).collect();
+            for entry in landed.tasks.iter_mut().filter(|entry| !entry.state.is_proven()) {
+                if let Some(known) = unproven.remove(&entry.id) {
+                    *entry = known;
+                }
+            }
+            landed.usage = ran.usage;
+        }
+        landing
+    }
+
     pub fn to_json(&self) -> serde_json::Value {
         serde_json::json!({"tasks": self.tasks().collect::<Vec<_>>(), "plans": self.plans})
     }

@@ -65,5 +65,5 @@ pub fn run_plan(
     // The user may have switched branches during the run.
     let onto = report.plans.first().map(|plan| plan.target.clone()).filter(|target| target != "HEAD");
     let options = LandOptions { onto, tasks: options.tasks, as_pull_request: false, interrupt: options.interrupt };
-    espalier_engine::land(project, Some(file), &options, &mut |event| display.show(event))
+    Ok(report.followed_by(espalier_engine::land(project, Some(file), &options, &mut |event| display.show(event))?))
 }

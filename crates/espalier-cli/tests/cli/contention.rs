@@ -57,6 +57,25 @@ fn a_locked_ledger_holds_up_no_work_and_catches_up() {
 }
 
 #[test]
+fn a_run_that_lands_reports_its_failures_although_the_ledger_stopped_taking_writes() {
+    let w = World::new();
+    let refusal = "CREATE TRIGGER full BEFORE INSERT ON events BEGIN SELECT RAISE(ABORT, 'no room'); END";
+    let tasks = json!({"a": makes("a"), "t": with(asks("test -f done"), json!({"attempts": 1}))});
+    let plan = w.plan(&format!("{UNTIL_GO}; touch wrong"), tasks);
+    let run = std::thread::scope(|scope| {
+        let run = scope.spawn(|| w.espalier(&["run", &plan, "--land", "--json"]));
+        eventually("the agent to start", || w.starts() == 1);
+        rusqlite::Connection::open(ledger(&w)).unwrap().execute_batch(refusal).unwrap();
+        write(&w.probe, &[("go", "")]);
+        run.join().unwrap()
+    });
+    run.exits(1)
+        .says("this run's history is lost")
+        .task("a", json!({"state": "landed"}))
+        .task("t", json!({"state": "quarantined", "reason": "oracle"}));
+}
+
+#[test]
 fn a_held_branch_lock_is_left_alone_and_the_branch_follows_later() {
     let w = World::new();
     write(&w.repo, &[(".git/refs/heads/node/t.lock", "")]);

@@ -214,10 +214,9 @@ impl Progress {
         task.item()?.hold.as_deref().filter(|_| self.runs.released != task.version())
     }
 
-    /// Takes back a verified task that could not land, so that the next run does it on the new tip.
+    /// Readies a verified task that could not land to be done again. Its state is left to the caller.
     pub fn reopen(&mut self, failure: Failure) {
         self.renew();
-        self.state = State::Waiting;
         self.judged = None;
         self.feedback = Some(failure.for_builder());
         self.failure = Some(failure);

@@ -1,5 +1,6 @@
 //! What the reconciler is told, and what it answers.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -73,6 +74,10 @@ pub enum Order {
     Cancel {
         id: String,
     },
+    /// From `land`: these versions do not hold on the branch's tip, and must be done again there.
+    Redo {
+        rejected: BTreeMap<String, Failure>,
+    },
     /// Start nothing more. With `now`, also seal and end what is running.
     Stop {
         now: bool,
@@ -83,7 +88,7 @@ impl Order {
     pub fn task(&self) -> Option<&str> {
         match self {
             Self::Retry { id, .. } | Self::Skip { id } | Self::Cancel { id } => Some(id),
-            Self::Stop { .. } => None,
+            Self::Redo { .. } | Self::Stop { .. } => None,
         }
     }
 }
@@ -102,6 +107,10 @@ pub enum Action {
     Record {
         task: Arc<Task>,
         progress: Box<Progress>,
+    },
+    /// Take back the task's receipt.
+    Withdraw {
+        task: Arc<Task>,
     },
     Pause {
         vendor: String,

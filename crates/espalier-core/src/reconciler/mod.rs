@@ -5,6 +5,7 @@ mod node;
 mod providers;
 mod purse;
 mod queue;
+mod redo;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -17,6 +18,7 @@ use self::node::Node;
 use self::providers::Providers;
 use self::purse::Purse;
 use self::queue::{Claims, Queue};
+pub use self::redo::{builds_on, fallout};
 use crate::outcome::{Cause, Failure, Outcome, Reason, Verdict};
 use crate::progress::{Outlay, Progress, State};
 use crate::task::Task;
@@ -252,6 +254,9 @@ impl Reconciler {
     }
 
     fn obey(&mut self, order: Order) -> Result<(), String> {
+        if let Order::Redo { rejected } = &order {
+            return self.redo(rejected);
+        }
         let Some(id) = order.task() else {
             self.stopping = true;
             let doomed = self.running.keys().filter(|_| order == Order::Stop { now: true });
@@ -286,6 +291,25 @@ impl Reconciler {
                 self.enter(at, State::Waiting);
             }
             (None, _) => self.set_aside(at, chosen),
+        }
+        Ok(())
+    }
+
+    fn redo(&mut self, rejected: &BTreeMap<String, Failure>) -> Result<(), String> {
+        // Those that have vanished come last, and will publish nothing.
+        let listed = self.nodes.iter().take_while(|node| node.is_listed);
+        let fallen = fallout(listed.map(|node| (&*node.task, &node.progress)), rejected);
+        let mut ids = fallen.iter().map(|(at, _)| &self.nodes[*at].task.id);
+        if let Some(id) = ids.find(|id| self.running.contains_key(*id)) {
+            return Err(format!("`{id}` is being built on this work; land again when that has ended"));
+        }
+        for (at, failure) in fallen {
+            let node = &mut self.nodes[at];
+            if node.progress.state == State::Verified {
+                self.actions.push(Action::Withdraw { task: node.task.clone() });
+                node.progress.reopen(failure);
+                self.enter(at, State::Waiting);
+            }
         }
         Ok(())
     }

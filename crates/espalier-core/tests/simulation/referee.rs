@@ -98,6 +98,12 @@ impl Referee {
                 self.is_stopping = true;
                 self.running.values_mut().for_each(|attempt| attempt.must_abort |= now);
             }
+            Order::Redo { rejected } => {
+                for version in rejected.keys() {
+                    let withdraws = |it: &Action| matches!(it, Action::Withdraw { task } if task.version() == version);
+                    assert!(actions.iter().any(withdraws), "a rejected receipt was left");
+                }
+            }
             Order::Retry { id, .. } => {
                 self.accounts.remove(id);
                 self.runs.remove(id);
@@ -116,10 +122,19 @@ impl Referee {
     }
 
     fn must_refuse(&self, order: &Order) -> bool {
+        if let Order::Redo { rejected } = order {
+            return self.running.keys().any(|id| self.rests_on(id, &|task| rejected.contains_key(task.version())));
+        }
         let Some(id) = order.task() else { return false };
         let is_known = self.tasks.iter().any(|task| task.id == id) || self.vanished.iter().any(|it| it == id);
         let cannot_start = self.is_stopping || self.running.contains_key(id);
         !is_known || self.ledger[id].state.is_proven() || cannot_start && matches!(order, Order::Retry { .. })
+    }
+
+    /// Whether the task `id`, or anything that it builds on, is `such`.
+    fn rests_on(&self, id: &str, such: &dyn Fn(&Task) -> bool) -> bool {
+        let task = self.tasks.iter().find(|task| task.id == id);
+        task.is_some_and(|task| such(task) || task.needs.iter().any(|need| self.rests_on(need, such)))
     }
 
     pub fn finished(&mut self, attempt: Attempt, outcome: &Outcome, actions: Vec<Action>) {
@@ -192,6 +207,13 @@ impl Referee {
                 Action::Pause { vendor, until, .. } => _ = self.pauses.insert(vendor, until),
                 Action::Resume { vendor } => _ = (self.pauses.remove(&vendor), self.outages.remove(&vendor)),
                 Action::Refuse { .. } => {}
+                Action::Withdraw { task } => {
+                    assert!(self.receipts.remove(task.version()).is_some(), "{} had no receipt", task.id);
+                    for other in self.tasks.iter().filter(|other| self.receipts.contains_key(other.version())) {
+                        assert!(!self.rests_on(&other.id, &|it| it.id == task.id), "{} lost its footing", other.id);
+                    }
+                    self.accounts.remove(&task.id);
+                }
                 Action::Record { task, progress } => self.record(&task, *progress),
             }
         }

@@ -182,10 +182,15 @@ impl World {
 
     fn order(&mut self) {
         let id = self.random.usize(..self.ids).to_string();
-        let order = match self.random.u8(..12) {
+        let order = match self.random.u8(..15) {
             0 => Order::Stop { now: self.random.bool() },
             1..4 => Order::Skip { id },
             4..6 => Order::Cancel { id },
+            6..9 => {
+                let verified = self.referee.tasks.iter().filter(|it| self.referee.receipts.contains_key(it.version()));
+                let rejected = verified.filter(|_| self.random.bool()).map(|task| task.version().to_owned());
+                Order::Redo { rejected: rejected.map(|it| (it, Failure::of_work(Reason::Conflict, ""))).collect() }
+            }
             _ => Order::Retry { id, note: None, allow: Vec::new(), from: None },
         };
         self.history.push(format!("{order:?}"));

@@ -175,6 +175,12 @@ impl<'a, 's> Podium<'a, 's> {
                 Action::Drain { id } => self.crew.reins(&id).drain.cancel(),
                 Action::Abort { id } => self.crew.reins(&id).abort.cancel(),
                 Action::Record { task, progress } => self.recorder.record(&task, *progress, self.ladder.trees),
+                Action::Withdraw { task } => {
+                    let proof = lock(self.ladder.groundwork).withdraw(&task);
+                    if let Some(Err(error)) = proof.map(|proof| self.recorder.withdraw(&proof, self.ladder.trees)) {
+                        self.recorder.warn(Some(&task.id), &error, "Its old receipt stays until there is a new one");
+                    }
+                }
                 Action::Refuse { why } => refusal = Some(why),
                 Action::Pause { vendor, until, outage } => {
                     self.recorder.ledger.queue(Write::Pause { vendor: vendor.clone(), until });

@@ -179,7 +179,7 @@ impl Attempt<'_, '_> {
     }
 
     fn withdraw(&self, proof: &Proof) -> Result<(), Stop> {
-        lock(self.ladder.groundwork).forget(&self.task.id);
+        lock(self.ladder.groundwork).withdraw(self.task);
         Ok(Receipts::withdraw(&self.ladder.shop.project.repo, proof)?)
     }
 

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use espalier_core::outcome::{Cause, Failure, Reason};
 use espalier_core::receipt::Rung;
+use espalier_core::reconciler::builds_on;
 use espalier_core::task::{Task, Work};
 use espalier_core::text::some_of;
 use espalier_exam::Exam;
@@ -19,7 +20,7 @@ use crate::shop::{Bench, Spot, Trial};
 use crate::stop::Stop;
 
 pub enum Rejection {
-    /// Its proof does not hold on the new tip, so the next run does it again there.
+    /// Its proof does not hold on the new tip, so it must be done again there.
     Redo(Failure),
     /// Something else is in the way, and its proof stands.
     Held(Failure),
@@ -89,19 +90,15 @@ impl<'a, 'b> Batch<'a, 'b> {
         let needs = step.members.iter().flat_map(|proof| &proof.task().needs);
         if let Some((need, rejection)) = needs.into_iter().find_map(|need| self.rejections.get_key_value(need)) {
             let (Rejection::Redo(cause) | Rejection::Held(cause)) = rejection;
-            let failure =
-                Failure::new(cause.cause, cause.reason, format!("It builds on `{need}`, which did not land."));
+            let failure = builds_on(need, cause);
             self.reject(&step, failure, matches!(rejection, Rejection::Held(_)));
             return Ok(());
         }
         let (repo, (parent, onto)) = (&self.bench.shop.project.repo, self.top());
         let applied = repo.apply(step.patch, onto, &step.last().task().id)?;
         if !applied.conflicts.is_empty() {
-            let message = format!(
-                "It conflicts with what is now on {}, in {}. The next run redoes it there.",
-                self.branch,
-                some_of(&applied.conflicts, 10)
-            );
+            let message =
+                format!("It conflicts with what is now on {}, in {}.", self.branch, some_of(&applied.conflicts, 10));
             self.reject(&step, Failure::of_work(Reason::Conflict, message), false);
             return Ok(());
         }
@@ -134,10 +131,7 @@ impl<'a, 'b> Batch<'a, 'b> {
         let retired: HashSet<_> = proofs.iter().flat_map(|proof| &proof.receipt.retired_tests).collect();
         let branch = self.branch;
         let failure = |reason, task: &Task, Fault { why, run }| {
-            let what = format!(
-                "With this task on {branch}, the {reason} of `{}` fails: {why}. The next run redoes it there.",
-                task.id
-            );
+            let what = format!("With this task on {branch}, the {reason} of `{}` fails: {why}.", task.id);
             Ok(Some(Failure::of_work(reason, run.explain(&what))))
         };
         let mut check = || {

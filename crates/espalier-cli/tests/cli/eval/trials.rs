@@ -141,3 +141,13 @@ fn real_clis_are_compared_with_what_each_reports_of_its_cost() {
     assert!(claude["cost_usd_per_verified"].as_f64() > Some(0.0), "{done}");
     assert!(codex["cost_usd_per_verified"].is_null() && codex["tokens_per_verified"].as_u64() > Some(0), "{done}");
 }
+
+#[test]
+fn a_trials_receipt_owns_up_to_a_rewritten_test() {
+    let w = World::with(&[("tests/test_it.sh", "test -d tests\n")]);
+    let plan = json!({"tasks": tasks(1), "defaults": {"smoke": "sh tests/test_it.sh"}});
+    let plan = w.plan_file("plan.yaml", "touch done; echo true > tests/test_it.sh", plan);
+    let done = eval(&w, &plan, &[("plain.yaml", "")], &["--trials", "1"]).exits(0);
+    let trial = done.err.lines().find_map(|line| line.trim().strip_prefix("started ")?.split(' ').next()).unwrap();
+    w.espalier(&["show", trial]).says("Not checked").says("rewritten or removed in tests/test_it.sh");
+}

@@ -179,3 +179,26 @@ fn a_landing_that_the_checkout_blocks_is_finished_later_with_no_agent() {
     once(&w, &path).exits(0).task("a", json!({"state": "landed", "attempts": 1}));
     assert_eq!(w.starts(), 1);
 }
+
+#[test]
+fn an_item_that_cannot_land_is_redone_by_the_live_watch() {
+    let w = World::new();
+    let path = workflow(&w, "echo right > done", json!({"oracle": "grep -qx right done"}));
+    report(&w, json!([{"id": "a"}]));
+    let _watch = w.start(&["watch", &path]);
+    reaches(&w, "a", "verified");
+    w.commit(&[("done", "wrong\n")]);
+    w.espalier(&["land"]).says("The running plan redoes it there.");
+    eventually("the second attempt", || w.starts() == 2);
+    reaches(&w, "a", "verified");
+    w.espalier(&["land"]).exits(0);
+}
+
+#[test]
+fn an_items_receipt_owns_up_to_a_rewritten_test() {
+    let w = World::with(&[("tests/test_it.sh", "test -d tests\n")]);
+    let path = workflow(&w, "touch done; echo true > tests/test_it.sh", json!({"smoke": "sh tests/test_it.sh"}));
+    report(&w, json!([{"id": "a"}]));
+    once(&w, &path).exits(0);
+    w.espalier(&["show", "a"]).says("Not checked").says("rewritten or removed in tests/test_it.sh");
+}
