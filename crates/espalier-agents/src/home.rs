@@ -5,16 +5,13 @@ use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use espalier_core::version::digest_bytes;
 
 use crate::login::LoginCopy;
 use crate::surroundings::variable;
 use crate::{Env, Footprint};
-
-/// How long a conversation can be resumed. The longest usage limits last a week.
-const KEPT_FOR: Duration = Duration::from_hours(8 * 24);
 
 /// Where one CLI keeps its things.
 pub struct Layout {
@@ -61,10 +58,16 @@ pub struct Home {
 }
 
 impl Home {
-    /// Opens the folder called `name` in `store`, or makes a new one with links to the settings in `users`.
-    pub fn open(layout: &'static Layout, users: &Path, store: &Path, name: Option<&str>) -> io::Result<Self> {
-        let homes = private_folder(&store.join("conversations"))?;
-        let logins = store.join("logins").join(&digest_bytes(users.as_os_str().as_encoded_bytes())[..16]);
+    /// Opens the folder called `name` in `homes`, or makes a new one with links to the settings in `users`.
+    pub fn open(
+        layout: &'static Layout,
+        users: &Path,
+        homes: &Path,
+        logins: &Path,
+        name: Option<&str>,
+    ) -> io::Result<Self> {
+        let homes = private_folder(homes)?;
+        let logins = logins.join(&digest_bytes(users.as_os_str().as_encoded_bytes())[..16]);
         let login = LoginCopy::open(layout, users, private_folder(&logins)?)?;
         if let Some(name) = name.filter(|name| name.chars().all(char::is_alphanumeric) && !name.is_empty())
             && File::open(homes.join(name)).and_then(|folder| folder.set_modified(SystemTime::now())).is_ok()
@@ -72,7 +75,6 @@ impl Home {
             return Ok(Self { name: name.to_owned(), path: homes.join(name), is_new: false, login });
         }
 
-        remove_old(&homes);
         let path = tempfile::Builder::new().prefix("").rand_bytes(10).tempdir_in(&homes)?.keep();
         let folder = private_folder(&layout.folder_in(path.clone()))?;
         link_settings(layout, users, &folder)?;
@@ -113,30 +115,19 @@ fn private_folder(path: &Path) -> io::Result<PathBuf> {
     path.canonicalize()
 }
 
-fn remove_old(homes: &Path) {
-    for entry in entries(homes) {
-        let age = entry.metadata().and_then(|it| it.modified()).ok().and_then(|time| time.elapsed().ok());
-        if age > Some(KEPT_FOR) {
-            _ = fs::remove_dir_all(entry.path());
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::codex::LAYOUT;
 
     #[test]
-    fn a_conversation_keeps_its_folder_until_it_is_old() {
+    fn a_conversation_keeps_its_folder() {
         let root = tempfile::tempdir().unwrap();
-        let open = |name| Home::open(&LAYOUT, &root.path().join("user"), &root.path().join("store"), name).unwrap();
+        let [user, homes, logins] = ["user", "homes", "logins"].map(|name| root.path().join(name));
+        let open = |name| Home::open(&LAYOUT, &user, &homes, &logins, name).unwrap();
         let (first, second) = (open(None), open(None));
         assert_eq!(open(Some(&first.name)).path, first.path);
+        assert_ne!(first.path, second.path);
         assert!(open(Some("..")).is_new);
-
-        File::open(&first.path).unwrap().set_modified(SystemTime::now() - 2 * KEPT_FOR).unwrap();
-        open(None);
-        assert!(!first.path.exists() && second.path.exists());
     }
 }

@@ -115,8 +115,10 @@ pub struct Turn<'a> {
     pub confine_itself: bool,
     /// Whether to attach the MCP server `espalier mcp`, which finds its conductor in [`TOOLS_VARIABLE`].
     pub has_tools: bool,
-    /// Where a sandboxed CLI's conversations and its copy of the login are kept.
-    pub store: &'a Path,
+    /// Where a sandboxed CLI's conversations are kept. Each is a folder, whose name and a `/` start its id.
+    pub conversations: &'a Path,
+    /// Where its copy of the login is kept.
+    pub logins: &'a Path,
     /// The variables that are for the CLI alone, and not for the commands that its model runs.
     pub withheld: &'a [String],
     /// The folder, environment, sandbox and time limit. The agent supplies the arguments.

@@ -125,7 +125,7 @@ fn run_at_home<D: Dialect>(
         return run(program, dialect, turn, None, resume, listener);
     };
     let (name, id) = resume.and_then(|it| it.id.split_once('/')).unzip();
-    let home = Home::open(layout, &users, turn.store, name)?;
+    let home = Home::open(layout, &users, turn.conversations, turn.logins, name)?;
     let resume =
         resume.zip(id).filter(|_| !home.is_new).map(|(it, id)| Conversation { id: id.to_owned(), ..it.clone() });
     let mut ran = run(program, dialect, turn, Some(&home), resume.as_ref(), &mut |note| match note {

@@ -231,3 +231,19 @@ test("a paused provider is named on the board, on its task and in the run", asyn
   await see(page, ".lane", "acme paused");
   assert.deepEqual(faults, []);
 });
+
+test("an agent that waits for a person is shown until it goes on", async (t) => {
+  const world = scratch(t);
+  const word = (/** @type {string} */ name) => `until [ -f ${world.probe}/${name} ]; do sleep 0.1; done`;
+  const tmux = `"$ESPALIER_SIGNAL" waiting 'Which fruit?'; ${word("pear")}; "$ESPALIER_SIGNAL" working; cat`;
+  world.plan("", { a: { ...asks("a"), proof: false } }, { agents: { scripted: { vendor: "acme", tmux } } });
+  const { page, faults } = await visit(browser, await world.start("run", "plan.yaml", "--console", "--port", "0").url);
+  await see(page, ".attention", "Which fruit?");
+  assert.match(await page.title(), /^\(1\)/);
+  await node(page, "a", "Waits for you").click();
+  await see(page, ".lead", /^Waits for a person: Which fruit\?/);
+  await see(page, ".command", "espalier attach a");
+  world.say("pear");
+  await see(page, ".meta", "Running · work");
+  assert.deepEqual(faults, []);
+});

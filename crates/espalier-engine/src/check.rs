@@ -3,16 +3,16 @@
 use std::collections::{BTreeSet, HashMap};
 
 use espalier_core::outcome::Failure;
-use espalier_core::progress::State;
 use espalier_core::task::{Oracle, Task, Work};
+use espalier_core::text::ending;
 use espalier_exam::Exam;
 use serde::Serialize;
 
-use crate::base::{Base, Footing, Groundwork, assemble};
+use crate::base::{Footing, Groundwork, assemble};
 use crate::git_tree::GitTree;
 use crate::shop::{Bench, Shop};
 use crate::stop::Stop;
-use crate::survey::survey;
+use crate::survey::{Standing, survey};
 use crate::{Cancel, PlanFile, Project, Result, gates};
 
 #[derive(Debug, Serialize)]
@@ -45,6 +45,12 @@ pub struct Baseline {
     /// `None` if the oracle could not be run yet.
     pub ok: Option<bool>,
     pub message: String,
+}
+
+impl Baseline {
+    fn not_run(why: impl Into<String>) -> Self {
+        Self { ok: None, message: why.into() }
+    }
 }
 
 /// With `baseline`, each oracle whose needs are verified is also run on its base, until that is cancelled.
@@ -126,37 +132,44 @@ fn baselines(project: &Project, file: &PlanFile, cancel: &Cancel) -> Result<Vec<
     let standings = survey(project, &file.plan.tasks, &target, HashMap::new())?;
     let (groundwork, shop, tip) =
         (Groundwork::new(&standings), Shop::new(project, &file.plan, Some(&file.path)), project.tip(&target)?);
-    let run = |task: &Task, state: State| {
-        let not_run = |why: String| Ok(Baseline { ok: None, message: why });
-        if let Some(need) = groundwork.needs_of(task).iter().find(|need| matches!(need.footing, Footing::Unproven)) {
-            return not_run(format!("It cannot run before `{}` is verified.", need.task.id));
-        }
-        let message = match &task.gates.oracle {
-            _ if file.plan.workflow.is_some() => return not_run("It runs for each item, before any work.".to_owned()),
-            _ if state.is_proven() => return not_run(format!("The task is {state}.")),
-            Some(Oracle::Keeps(_)) if task.work != Work::Join => "It passes before the work, as a `keeps` must.",
-            Some(Oracle::Command(_) | Oracle::Measure(_)) if task.work != Work::Join => {
-                "It fails before the work, as it must."
+    let mut baselines = Vec::with_capacity(standings.len());
+    for Standing { task, progress, .. } in &standings {
+        let unproven = groundwork.needs_of(task).into_iter().find(|need| matches!(need.footing, Footing::Unproven));
+        baselines.push(if let Some(need) = unproven {
+            Baseline::not_run(format!("It cannot run before `{}` is verified.", need.task.id))
+        } else if file.plan.workflow.is_some() {
+            Baseline::not_run("It runs for each item, before any work.")
+        } else if progress.state.is_proven() {
+            Baseline::not_run(format!("The task is {}.", progress.state))
+        } else {
+            let base = assemble(&project.repo, tip, task, groundwork.ingredients(task, tip))?;
+            let mut bench = Bench::new(&shop, base, &[task], std::io::sink(), &|_| {});
+            bench.cancel = cancel.clone();
+            match try_on_base(&mut bench, task) {
+                Ok(baseline) => baseline,
+                Err(Stop::Failed(Failure { message, .. })) => Baseline { ok: Some(false), message },
+                Err(_) => Baseline::not_run("The check was interrupted."),
             }
-            _ => return not_run("This kind of oracle has no baseline.".to_owned()),
-        };
-        let base: Base = assemble(&project.repo, tip, task, groundwork.ingredients(task, tip))?;
-        let mut bench = Bench::new(&shop, base, &[task], std::io::sink(), &|_| {});
-        bench.cancel = cancel.clone();
-        match gates::baseline(&mut bench, task) {
-            Ok(caveats) => {
-                let cannot_start = bench.evidence.last().is_some_and(|run| matches!(run.exit_status, Some(126 | 127)));
-                let doubt = cannot_start.then(|| {
-                    "But the shell could not start it: make sure that the work is what will mend that.".to_owned()
-                });
-                Ok(Baseline {
-                    ok: Some(true),
-                    message: [message.to_owned()].into_iter().chain(caveats).chain(doubt).collect::<Vec<_>>().join(" "),
-                })
-            }
-            Err(Stop::Failed(Failure { message, .. })) => Ok(Baseline { ok: Some(false), message }),
-            Err(_) => not_run("The check was interrupted.".to_owned()),
-        }
+        });
+    }
+    Ok(baselines)
+}
+
+fn try_on_base(bench: &mut Bench, task: &Task) -> Result<Baseline, Stop> {
+    let (oracle, verdict) = match task.gates.oracle.as_ref().filter(|_| task.work != Work::Join) {
+        Some(oracle @ Oracle::Keeps(_)) => (oracle, "It passes before the work, as a `keeps` must."),
+        Some(oracle @ (Oracle::Command(_) | Oracle::Measure(_))) => (oracle, "It fails before the work, as it must."),
+        _ => return Ok(Baseline::not_run("This kind of oracle has no baseline.")),
     };
-    standings.iter().map(|it| run(&it.task, it.progress.state)).collect()
+    let mut message = [vec![verdict.to_owned()], gates::baseline(bench, task)?].concat().join(" ");
+    // An oracle with a slip in it fails too, so its author must see why it does. This run is the one just made.
+    if !matches!(oracle, Oracle::Keeps(_))
+        && let Some(run) = bench.on_base_if_possible(task, oracle.command())?
+    {
+        if matches!(run.evidence.exit_status, Some(126 | 127)) {
+            message += " But the shell could not start it: make sure that the work is what will mend that.";
+        }
+        message = format!("{message}\n{}", ending(&run.output, 600)).trim_end().to_owned();
+    }
+    Ok(Baseline { ok: Some(true), message })
 }

@@ -1,6 +1,6 @@
 //! Takes away what is no longer needed.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use espalier_core::names;
 use espalier_core::progress::State;
@@ -12,7 +12,9 @@ use crate::archive::{Branches, Trees};
 use crate::eval::Store;
 use crate::known::Known;
 use crate::ladder::recover;
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, PlanRecord};
+use crate::project::paths_in;
+use crate::worker::Stall;
 use crate::{Project, Result};
 
 #[derive(Debug, Default, Serialize)]
@@ -25,18 +27,21 @@ pub struct Cleaning {
 
 #[derive(Debug, Serialize)]
 pub struct Removal {
-    /// `branch`, `ref`, `logs`, `workspace` or `experiment`.
+    /// `branch`, `ref`, `logs`, `workspace`, `conversation`, `worker` or `experiment`.
     pub kind: &'static str,
     pub name: String,
     pub bytes: Option<u64>,
 }
 
-/// Removes idle workspaces, and the branches, trees and logs of landed tasks. With `unlanded`, also
-/// those of tasks that are not verified. Receipts and verified work always stay.
+/// Removes idle workspaces and workers, ended conversations, and the branches, trees and logs of landed tasks.
+/// With `unlanded`, also those of tasks that are not verified. Receipts and verified work always stay.
 pub fn clean(project: &Project, unlanded: bool, dry_run: bool) -> Result<Cleaning> {
     let mut cleaning = Cleaning { dry_run, ..Cleaning::default() };
     // These go first, because on a full disk not even the ledger can be opened.
     cleaning.workspaces(project)?;
+    cleaning.workers(project, unlanded)?;
+    // Listed first, so that none of a run that starts meanwhile is among them.
+    let conversations = paths_in(&project.conversations());
     let mut ledger = Ledger::open(project)?;
     for known in Known::all(project, &ledger, None)? {
         let known = known?;
@@ -47,8 +52,15 @@ pub fn clean(project: &Project, unlanded: bool, dry_run: bool) -> Result<Cleanin
     }
     cleaning.experiments(project, &mut ledger, unlanded)?;
     // These belong to no one plan, so they stay while any is running.
-    if unlanded && !ledger.plans()?.iter().any(|plan| project.is_running(&plan.key)) {
-        for (name, _) in project.repo.refs_in(KEPT_ASIDE)? {
+    let records: Vec<_> = ledger.plans()?.into_iter().chain(ledger.experiments()?).collect();
+    if !records.iter().any(|record| project.is_running(&record.key)) {
+        let resumable = if unlanded { HashSet::new() } else { resumable(&ledger, &records)? };
+        for folder in conversations {
+            if !folder.file_name().is_some_and(|name| resumable.contains(&*name.to_string_lossy())) {
+                cleaning.remove("conversation", folder.display().to_string(), || Ok(remove_all(&folder)?))?;
+            }
+        }
+        for (name, _) in project.repo.refs_in(KEPT_ASIDE)?.into_iter().filter(|_| unlanded) {
             cleaning.remove("ref", name.clone(), || Ok(project.repo.delete_refs(&[&name], Expect::Anything)?))?;
         }
     }
@@ -59,7 +71,34 @@ pub fn clean(project: &Project, unlanded: bool, dry_run: bool) -> Result<Cleanin
     Ok(cleaning)
 }
 
+/// The names of the folders of the conversations that some task would take up again.
+fn resumable(ledger: &Ledger, records: &[PlanRecord]) -> Result<HashSet<String>> {
+    let mut names = HashSet::new();
+    for record in records {
+        for conversation in ledger.progress(&record.key)?.into_values().filter_map(|it| it.conversation) {
+            names.extend(conversation.id.split_once('/').map(|(name, _)| name.to_owned()));
+        }
+    }
+    Ok(names)
+}
+
 impl Cleaning {
+    /// A cluster's workers that are not running, with all that is theirs. They belong to no repository here.
+    fn workers(&mut self, project: &Project, unlanded: bool) -> Result<()> {
+        for stall in Stall::vacant(&project.home) {
+            let name = stall.project.checkout().display().to_string();
+            if !self.dry_run {
+                stall.recover()?;
+            }
+            if unlanded || !stall.has_unsent_work()? {
+                self.remove("worker", name, || stall.remove())?;
+            } else {
+                self.kept.push(format!("the worker {name}, which has work that it could not send"));
+            }
+        }
+        Ok(())
+    }
+
     fn workspaces(&mut self, project: &Project) -> Result<()> {
         project.pool.release();
         for idle in Idle::in_pool(project.pool.root()) {

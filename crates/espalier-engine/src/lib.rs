@@ -50,7 +50,7 @@ mod verify;
 mod worker;
 
 pub use away::{Cluster, Executor, Ticket};
-pub use check::{Checked, CheckedTask, check};
+pub use check::{Baseline, Checked, CheckedTask, check};
 pub use clean::{Cleaning, Removal, clean};
 pub use conductor::{Run, RunOptions, WatchOptions, run_plan, watch};
 pub use desk::{AttemptTools, Toolbox};

@@ -162,6 +162,16 @@ impl Project {
         self.env.get(std::ffi::OsStr::new("HOME")).map(PathBuf::from).filter(|home| home.is_absolute())
     }
 
+    /// Where the built-in agents' conversations and logins are kept. Each sees only its own.
+    pub(crate) fn agent_store(&self) -> PathBuf {
+        self.home.join("agents")
+    }
+
+    /// This repository's conversations, among those of all others.
+    pub(crate) fn conversations(&self) -> PathBuf {
+        self.agent_store().join("conversations").join(self.pool.root().file_name().unwrap_or_default())
+    }
+
     pub(crate) fn logs_of(&self, plan_key: &str, task: &str) -> PathBuf {
         self.repo.own_dir().join("logs").join(plan_key).join(names::key(task))
     }
@@ -237,4 +247,11 @@ pub(crate) const MIRROR: &str = "refs/espalier/remote/";
 /// Our copy of the remote's `branch`.
 pub(crate) fn mirror_of(branch: &str) -> String {
     format!("{MIRROR}heads/{branch}")
+}
+
+/// The paths of all that is in `folder`, in order. One that cannot be read holds nothing.
+pub(crate) fn paths_in(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
 }

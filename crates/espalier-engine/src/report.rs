@@ -132,6 +132,8 @@ impl Circumstances<'_> {
         }
         if matches!(progress.state, State::Running | State::Draining) {
             if self.has_conductor {
+                // An earlier attempt's wait is over.
+                progress.failure.take_if(|failure| failure.reason == Reason::NeedsPerson);
                 if let Some(why) = self.why_waiting {
                     let message = format!("Waits for a person: {why}");
                     progress.failure = Some(Failure::new(Cause::Operator, Reason::NeedsPerson, message));

@@ -82,14 +82,17 @@ pub fn run(session: &Session, step: Step) -> Result<Exit> {
             ("proof_break", input)
         }
         Step::Verdict { unchecked } => ("proof_verdict", json!({"unchecked": unchecked})),
-        Step::Status => ("proof_status", json!({})),
+        Step::Status => ("proof_status", json!({"json": session.json})),
         Step::Abandon { reason } => ("proof_abandon", json!({"reason": reason})),
     };
     let interrupt = signals::interrupt();
     let result = espalier_engine::proof_tools(Path::new("."), &interrupt)?.call(name, &input);
     let (Ok(message) | Err(message)) = &result;
     let text = printable(&console::strip_ansi_codes(message.trim_end())).into_owned();
-    session.print(&json!({"ok": result.is_ok(), "message": message}), |_| text + "\n");
+    let status = serde_json::from_str(message).ok().filter(|it: &Value| name == "proof_status" && it.is_object());
+    let mut answer = status.unwrap_or_else(|| json!({"message": message}));
+    answer["ok"] = result.is_ok().into();
+    session.print(&answer, |_| text + "\n");
     Ok(if interrupt.is_cancelled() { Exit::Interrupted } else { Exit::of(result.is_ok()) })
 }
 

@@ -206,3 +206,42 @@ fn a_watch_uses_workers_and_drains_them() {
     eventually("the new version", || w.branches().contains("node/a"));
     assert_eq!(w.git(&["show", "node/a:done"]), "rev-2\nonly");
 }
+
+#[test]
+#[ignore = "needs scripts/test-real"]
+fn a_task_that_waits_for_room_at_home_can_be_cancelled() {
+    let w = World::with(&[(".gitignore", "local\n")]);
+    write(&w.repo, &[("local", "")]);
+    let farm = Farm::new(&w);
+    let tasks = (0..5).map(|n| (format!("t{n}"), with(asks("test -f done"), json!({"copy": ["local"]})))).collect();
+    let _conductor = w.start(&farm.with(&["run", &w.plan(UNTIL_GO, tasks)]));
+    eventually("four agents", || w.starts() == 4);
+    let fifth = (0..5).map(|n| format!("t{n}")).find(|id| !w.probed("fake").contains(id)).unwrap();
+    assert_eq!(w.start(&["cancel", &fifth]).code(), Some(0));
+    assert_eq!(w.starts(), 4);
+}
+
+#[test]
+#[ignore = "needs scripts/test-real"]
+fn spending_on_a_worker_counts_once_across_conductors_and_its_folder_can_be_cleaned() {
+    let mut w = World::new();
+    let reply = json!({"type": "assistant", "message": {"id": "m", "content": [], "usage": {"output_tokens": 900}}});
+    let result = json!({"type": "result", "subtype": "success", "usage": {"output_tokens": 1000}});
+    let claude =
+        format!("#!/bin/sh\nP={}; cat > /dev/null; echo '{reply}'; {UNTIL_GO}; echo '{result}'\n", w.probe.display());
+    write(&w.root, &[("bin/claude", &claude)]);
+    w.env.insert("PATH".into(), format!("{}/bin:{}", w.root.display(), w.env["PATH"].display()).into());
+    let farm = Farm::new(&w);
+    let mut worker = farm.worker("only", &[]);
+    let plan = w.plan("", json!({"t": with(asks("test -f done"), json!({"agent": "claude", "attempts": 1}))}));
+    let conductor = w.start(&farm.with(&["run", &plan]));
+    eventually("the spending to show", || w.espalier(&["status", "--json"]).json()["tasks"][0]["tokens"] == 900);
+    drop(conductor);
+    write(&w.probe, &[("go", "")]);
+    w.espalier(&farm.with(&["run", &plan, "--json"])).task("t", json!({"reason": "no_change", "tokens": 1000}));
+
+    signal(&worker, Signal::INT);
+    worker.code();
+    Output::of(w.command(ESPALIER).arg("clean").env("ESPALIER_HOME", w.root.join("only"))).exits(0);
+    assert_eq!(w.sh("find ../only/workers ../only/pools -mindepth 1"), "");
+}

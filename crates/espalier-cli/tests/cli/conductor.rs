@@ -149,3 +149,23 @@ fn do_runs_one_task_in_a_project_with_no_commit() {
         ("large", "1")
     );
 }
+
+#[test]
+fn work_that_changes_nothing_is_quoted() {
+    let w = World::new();
+    let tasks =
+        json!({"agent": asks("test -f done"), "command": {"run": "echo Up to date.", "oracle": "test -f done"}});
+    let run = w.run(&w.plan("echo The module is not in this repository.", tasks)).exits(1);
+    for (id, said) in [("agent", "The module is not in this repository."), ("command", "Up to date.")] {
+        let entry = run.entry(id);
+        assert!(entry["reason"] == "no_change" && entry["message"].as_str().unwrap().ends_with(said), "{entry}");
+    }
+}
+
+#[test]
+fn a_baseline_shows_what_each_oracle_printed() {
+    let w = World::new();
+    let task = |oracle: &str| asks(format!("printf '%s-%s\\n' {oracle}"));
+    let tasks = json!({"slip": task("no such; false"), "holds": task("all passed")});
+    w.espalier(&["check", &w.plan("", tasks), "--baseline"]).exits(1).says("no-such").says("all-passed");
+}

@@ -113,3 +113,47 @@ fn doctor_names_each_thing_that_would_spoil_a_run() {
     let report = w.espalier(&["-C", "/", "doctor", "--json"]).exits(1);
     assert_eq!(["repository", "workspaces"].map(|name| health(&report, name)), ["warning", "problem"]);
 }
+
+#[test]
+fn conversations_go_once_no_task_will_resume_them_or_they_are_old() {
+    if espalier_process::sandbox_on_offer().is_none() {
+        return;
+    }
+    let mut w = World::new();
+    let claude = r#"#!/bin/sh
+cat > /dev/null; touch done "$CLAUDE_CONFIG_DIR/of-$ESPALIER_TASK"
+echo '{"type": "system", "session_id": "s"}'
+if [ "$ESPALIER_TASK" = paused ]; then end='"error_max_budget_usd", "is_error": true'; else end='"success"'; fi
+echo "{\"type\": \"result\", \"subtype\": $end}"
+"#;
+    write(&w.root, &[("bin/claude", claude)]);
+    w.env.insert("PATH".into(), format!("{}/bin:{}", w.root.display(), w.env["PATH"].display()).into());
+    let task = with(asks("test -f done"), json!({"agent": "claude"}));
+    w.run(&w.plan("", json!({"ended": task, "paused": task}))).exits(1);
+    w.sh("mkdir -p ../state/agents/conversations/elsewhere/x; touch ../state/agents/conversations/elsewhere/x/of-another");
+    let left = || w.sh("find ../state/agents -name 'of-*' | sed 's/.*of-//' | sort | xargs");
+    assert_eq!(left(), "another ended paused");
+    w.espalier(&["clean"]).exits(0).says("Removed conversation");
+    assert_eq!(left(), "another paused");
+    w.espalier(&["clean", "--unlanded"]).exits(0);
+    assert_eq!(left(), "another");
+    w.sh("touch -t 202001010000 ../state/trimmed ../state/agents/conversations/elsewhere/x");
+    w.run(&w.plan("", json!({"a": makes("a")}))).exits(0);
+    assert_eq!(left(), "");
+}
+
+#[test]
+fn the_folder_of_a_worker_goes_unless_it_is_running_or_has_unsent_work() {
+    let w = World::new();
+    w.sh("mkdir -p ../state/workers; for name in busy idle unsent; do git clone -q . ../state/workers/$name; done
+          git -C ../state/workers/unsent update-ref refs/espalier/work/cluster/t.1 HEAD");
+    let busy = std::fs::File::open(w.root.join("state/workers/busy")).unwrap();
+    busy.lock().unwrap();
+    let left = || w.sh("ls ../state/workers | xargs");
+    w.espalier(&["clean", "--dry-run"]).exits(0).says("Would remove worker");
+    assert_eq!(left(), "busy idle unsent");
+    w.espalier(&["clean"]).exits(0).says("work that it could not send");
+    assert_eq!(left(), "busy unsent");
+    w.espalier(&["clean", "--unlanded"]).exits(0);
+    assert_eq!(left(), "busy");
+}

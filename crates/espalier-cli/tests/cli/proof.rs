@@ -231,3 +231,25 @@ fn a_real_agent_is_nudged_in_the_same_conversation_by_default() {
         w.espalier(&["show", "t"]).says("Encoding.");
     }
 }
+
+#[test]
+fn the_status_is_data_too() {
+    let status = |w: &World| sh(w, "p status --json").exits(0).json();
+    assert_eq!(status(&World::new())["state"], "none");
+    let w = started();
+    let open = status(&w);
+    assert_eq!(
+        [&open["state"], &open["oracle"], &open["misfire"]],
+        [&json!("open"), &json!("grep -q 42 answer"), &json!("142 passes too.")]
+    );
+    assert_eq!(open["missing"].as_array().unwrap().len(), 3);
+    sh(&w, &format!("{STEPS} && {VERDICT}")).exits(0);
+    let proven = status(&w);
+    assert_eq!(
+        [&proven["state"], &proven["missing"], &proven["unchecked"]],
+        [&json!("proven"), &json!([]), &json!(["Other locales."])]
+    );
+    assert_eq!(proven["criteria"][0]["citations"][1]["evidence"]["command"], "grep -qx 42 answer");
+    let stale = sh(&w, "touch new; p status --json").json();
+    assert_eq!([&stale["state"], &stale["criteria"][0]["citations"]], [&json!("open"), &json!([])]);
+}

@@ -7,12 +7,17 @@ import { between, capital, duration, figure, spaced, uncoloured } from "../lib/t
 import { icon } from "./icons.js";
 
 /** @param {Entry} entry */
-export const needsYou = (entry) => entry.state === "quarantined" || entry.state === "blocked";
-/** @param {Entry} entry */
 export const isActive = (entry) => entry.state === "running" || entry.state === "draining";
+/** Its agent in tmux waits for a person. @param {Entry} entry */
+export const isAsking = (entry) => isActive(entry) && entry.reason === "needs_person";
+/** @param {Entry} entry */
+export const needsYou = (entry) => entry.state === "quarantined" || entry.state === "blocked" || isAsking(entry);
+/** A message on a task that is running again is of its last attempt. @param {Entry} entry */
+export const dating = (entry) => isActive(entry) && !isAsking(entry) && "Last time: ";
 
 /** A task's state, with its rung or its reason. @param {Card} card */
 export function standing(card) {
+  if (isAsking(card)) return "Waits for you";
   const detail = isActive(card) ? card.rung : card.reason !== card.state && card.reason;
   return capital(card.state) + (detail ? ` · ${spaced(detail)}` : "");
 }

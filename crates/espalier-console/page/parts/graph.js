@@ -4,7 +4,7 @@ import { h, redraw } from "../lib/dom.js";
 import { layout, NODE } from "../lib/layout.js";
 import { link } from "../lib/route.js";
 import { headline } from "../lib/text.js";
-import { elapsed, iconButton, isActive, needsYou, standing } from "./bits.js";
+import { elapsed, iconButton, isActive, isAsking, needsYou, standing } from "./bits.js";
 import { icon } from "./icons.js";
 
 const ZOOM = { least: 0.05, far: 0.35, readable: 0.75, most: 1.5, step: 1.25 };
@@ -85,7 +85,7 @@ function node(plan, card, isMatch) {
     "a.node",
     {
       key: card.id,
-      class: `state-${card.state}${isMatch ? "" : " passed-over"}`,
+      class: `state-${isAsking(card) ? "blocked" : card.state}${isMatch ? "" : " passed-over"}`,
       href: link("task", { plan, task: card.id }),
       "data-id": encodeURIComponent(card.id),
       title: [card.id, card.title, card.message && headline(card.message)].filter(Boolean).join("\n"),

@@ -5,7 +5,7 @@ import { h } from "../lib/dom.js";
 import { link } from "../lib/route.js";
 import { capital, count, duration, moment, spaced, spent, uncoloured } from "../lib/text.js";
 import { taskActions } from "../parts/actions.js";
-import { command, elapsed, isActive, meta, panel, prose, some, standing, taskLink, verdictOf } from "../parts/bits.js";
+import { command, dating, elapsed, isActive, isAsking, meta, panel, prose, some, standing, taskLink, verdictOf } from "../parts/bits.js";
 import { changes } from "../parts/changes.js";
 import { icon } from "../parts/icons.js";
 import { receipt } from "../parts/receipt.js";
@@ -92,13 +92,13 @@ function explanation(story, params) {
   const gaps = details.unchecked.length;
   return h(
     "section.explanation",
-    { class: `state-${card.state}`, "aria-label": "Why" },
-    h("p.lead", {}, message && isActive(card) && "Last time: ", prose(first)),
+    { class: `state-${isAsking(card) ? "blocked" : card.state}`, "aria-label": "Why" },
+    h("p.lead", {}, message && dating(card), prose(first)),
     detail && !isActive(card) && particulars(card, detail),
     h(
       "dl.facts",
       {},
-      card.cause && [
+      card.cause && !isAsking(card) && [
         h("dt", {}, "Cause"),
         h(
           "dd",
@@ -130,7 +130,7 @@ function particulars({ cause, reason }, text) {
 /** Whoever reads this has already taken the steps `show` and `log`. @param {Card} card */
 function nextStep(card) {
   const isQueued = card.next === "espalier status";
-  if (!card.next || isActive(card) || (isQueued && card.cause !== "provider")) return null;
+  if (!card.next || (isActive(card) && !isAsking(card)) || (isQueued && card.cause !== "provider")) return null;
   /** @type {Child} */
   let step = isQueued ? "It starts again by itself when the pause ends. Retry tries it at once." : command(card.next);
   if (card.allow.length > 0)

@@ -7,8 +7,9 @@ import { capital, count, figure, headline, moment, spaced, spent } from "../lib/
 import { planActions } from "../parts/actions.js";
 import {
   command,
+  dating,
   elapsed,
-  isActive,
+  isAsking,
   meta,
   meter,
   needsYou,
@@ -123,7 +124,7 @@ function attention(plan, cards) {
         icon(card.state, capital(card.state)),
         h("strong", {}, card.id),
         h("span.why", {}, prose(headline(card.message ?? ""))),
-        h("span.tag", {}, `${spaced(card.reason ?? "")}, caused by the ${card.cause}`),
+        h("span.tag", {}, isAsking(card) ? card.next : `${spaced(card.reason ?? "")}, caused by the ${card.cause}`),
       ),
     ),
   );
@@ -199,7 +200,7 @@ function list(plan, cards) {
           {},
           taskLink(plan, card.id),
           card.title && ` ${card.title}`,
-          card.message && h("small", {}, isActive(card) && "Last time: ", prose(headline(card.message))),
+          card.message && h("small", {}, dating(card), prose(headline(card.message))),
         ),
       ),
       h("td.standing", {}, standing(card)),

@@ -72,15 +72,11 @@ impl Design<'_> {
     }
 }
 
-/// The most that `open` tasks can spend in one run. Money is counted when an attempt ends, so each
-/// job but the last to start may still be spending when the run's budget is reached.
-pub fn most_spent(open: &[&Task], run: Budget, jobs: usize) -> Budget {
-    let each = || open.iter().map(|task| task.policy.budget.least(run));
-    let (dollars, tokens) = (|| each().map(|it| it.usd), || each().map(|it| it.tokens));
-    let others = jobs.saturating_sub(1);
-    let one_by_one = Budget { usd: dollars().sum(), tokens: tokens().fold(0, u64::saturating_add) };
-    one_by_one.least(Budget {
-        usd: run.usd + others as f64 * dollars().fold(0.0, f64::max),
-        tokens: run.tokens.saturating_add(tokens().max().unwrap_or(0).saturating_mul(others as u64)),
+/// The most that `open` tasks can spend in one run.
+pub fn most_spent(open: &[&Task], run: Budget) -> Budget {
+    let each = || open.iter().map(|task| task.policy.budget);
+    run.least(Budget {
+        usd: each().map(|it| it.usd).sum(),
+        tokens: each().map(|it| it.tokens).fold(0, u64::saturating_add),
     })
 }

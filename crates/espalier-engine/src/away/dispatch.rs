@@ -63,11 +63,18 @@ impl Dispatcher {
         Self { cluster, folder: format!("{ROOT}{plan_key}/"), at_home: Default::default(), announced: Mutex::default() }
     }
 
-    /// Waits for room on this machine.
-    pub fn seat(&self) -> Seat<'_> {
+    /// Waits for room on this machine, unless `abort` is cancelled first.
+    pub fn seat(&self, abort: &Cancel) -> Option<Seat<'_>> {
         let (count, freed) = &self.at_home;
-        *freed.wait_while(lock(count), |count| *count >= MOST_AT_HOME).unwrap_or_else(|it| it.into_inner()) += 1;
-        Seat(&self.at_home)
+        let mut taken = lock(count);
+        while *taken >= MOST_AT_HOME {
+            if abort.is_cancelled() {
+                return None;
+            }
+            taken = freed.wait_timeout(taken, Duration::from_millis(100)).unwrap_or_else(|it| it.into_inner()).0;
+        }
+        *taken += 1;
+        Some(Seat(&self.at_home))
     }
 
     fn note_of(&self, task: &Task) -> String {

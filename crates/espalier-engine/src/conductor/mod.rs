@@ -165,7 +165,7 @@ pub(crate) fn conduct(project: &Project, file: &PlanFile, brief: Brief, _: Exclu
     podium.recorder.emit(None, Kind::RunEnded { interrupted: podium.interrupted });
     podium.recorder.finish();
     project.pool.release();
-    crate::trim::trim_pools(project);
+    crate::trim::trim(project);
     match (refusal, &podium.watching.trouble) {
         (Some(_), Some(trouble)) => Err(Error::System(format!("cannot give the order. {trouble}"))),
         (Some(why), None) => Err(Error::refusal(&why)),

@@ -76,7 +76,7 @@ impl Podium<'_, '_> {
             return None;
         }
         self.watching.renewed = Instant::now();
-        crate::trim::trim_pools(self.ladder.shop.project);
+        crate::trim::trim(self.ladder.shop.project);
         self.renewal()
     }
 

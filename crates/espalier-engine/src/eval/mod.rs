@@ -115,7 +115,7 @@ impl Experiment {
             variants: variants.into_iter().map(|variant| variant.name).collect(),
             trials: file.plan.tasks.len(),
             to_run: open.len(),
-            most_spent: most_spent(&open, budget.unwrap_or(Budget::RUN), jobs),
+            most_spent: most_spent(&open, budget.unwrap_or(Budget::RUN)),
             tip: (!options.from_history).then(|| tip.to_string()),
             branch_has_moved: !options.from_history && tip != tip_now,
             left_out,

@@ -12,8 +12,8 @@ use espalier_core::workflow::Binding;
 use espalier_git::{Expect, Oid};
 use espalier_process::Cancel;
 
-pub use self::remote::Remote;
 use self::remote::remotes;
+pub use self::remote::{Remote, collect_garbage};
 use crate::archive::{Proof, Receipts};
 use crate::{Forge, Project, Trouble};
 

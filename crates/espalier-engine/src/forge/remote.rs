@@ -33,6 +33,11 @@ pub fn remotes(project: &Project) -> Vec<(String, String)> {
     remotes
 }
 
+/// Lets git pack and prune a repository of Espalier's own, if it thinks that worth while.
+pub fn collect_garbage(project: &Project) {
+    _ = git(launch(project), &["-c", "gc.autoDetach=false", "gc", "--auto", "--quiet"]);
+}
+
 fn launch(project: &Project) -> Command {
     let mut launch = Command::as_operator(project.checkout().to_owned(), TIME_LIMIT);
     launch

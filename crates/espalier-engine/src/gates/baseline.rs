@@ -38,7 +38,7 @@ pub fn baseline(bench: &mut Bench, task: &Task) -> Result<Vec<String>, Stop> {
                 run.summary(),
                 measured.map(|value| format!(" and measures {value}")).unwrap_or_default(),
             );
-            Err(Failure::of_plan(Reason::OracleHolds, message).into())
+            Err(Failure::of_plan(Reason::OracleHolds, run.explain(&message)).into())
         }
         (Err(_), _) if has_conflicts => note(conflicted),
         (Err(why), true) => {

@@ -89,7 +89,10 @@ impl Attempt<'_, '_> {
             self.case.proof = self.proof_gate(kept.tree, is_fresh).map(|()| self.claim.clone());
             // The record of an earlier attempt's proof may have been lost, which is no fault of the work.
             self.is_new_work &= is_fresh || self.case.proof.is_ok();
-            let mut findings = gates::judge(&mut self.bench, &self.case, result)?;
+            let mut findings = match gates::judge(&mut self.bench, &self.case, result) {
+                Err(Stop::Failed(idle)) if idle.reason == Reason::NoChange => return Err(self.with_last_words(idle)),
+                judged => judged?,
+            };
             self.add_testimony(kept.tree, &mut findings);
             (kept, findings)
         };

@@ -148,14 +148,14 @@ impl Attempt<'_, '_> {
             Some(ItemOracle::Gone) => "the source still reports the item".to_owned(),
         };
         self.must_be_current()?;
-        Err(Failure::of_work(Reason::Oracle, format!("The oracle fails: {why}.")).into())
+        Err(self.with_last_words(Failure::of_work(Reason::Oracle, format!("The oracle fails: {why}."))))
     }
 
     pub(super) fn answers_the_feedback(&self, kept: &Kept) -> Result<(), Stop> {
         let has_feedback = self.task.item().is_some_and(|item| item.text("feedback").is_some());
         if has_feedback && self.pull_head()?.is_some() && self.first_tree()?.tree == kept.tree {
             let message = "The work changed nothing in answer to the feedback on its pull request.";
-            return Err(Failure::of_work(Reason::NoChange, message).into());
+            return Err(self.with_last_words(Failure::of_work(Reason::NoChange, message)));
         }
         Ok(())
     }

@@ -84,6 +84,8 @@ struct Attempt<'a, 'b> {
     meant_for: Option<Oid>,
     /// The builder's proof loop.
     claim: Option<Claim>,
+    /// How the work signed off. It is no evidence, but it usually says why nothing was done.
+    last_words: String,
     /// The newest tree of this attempt.
     kept: Option<Kept>,
     /// Whether a failure of that tree spends an attempt.
@@ -203,6 +205,7 @@ impl<'a> Ladder<'a> {
             tools,
             meant_for,
             claim,
+            last_words: String::new(),
             kept: None,
             is_new_work: true,
         };

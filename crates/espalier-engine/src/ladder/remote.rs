@@ -60,7 +60,7 @@ impl Attempt<'_, '_> {
         if lock(&dispatcher.announced).insert(self.task.id.clone()) {
             (self.voice.event)(Kind::Notice { message });
         }
-        let _seat = dispatcher.seat();
+        let _seat = dispatcher.seat(&self.reins.abort).ok_or(Stop::Interrupted)?;
         self.prove()
     }
 

@@ -6,7 +6,7 @@ use espalier_agents::End;
 use espalier_core::globs::Globs;
 use espalier_core::outcome::{Cause, Conversation, Failure, Reason};
 use espalier_core::receipt::Rung;
-use espalier_core::text::{beginning, duration, some_of};
+use espalier_core::text::{beginning, duration, ending, some_of};
 use espalier_git::{Context, Oid};
 use espalier_process::Ending;
 
@@ -126,7 +126,10 @@ impl<'b> Attempt<'_, 'b> {
             .execute(Group::Build, Trial { gate: Rung::Work, task: self.task, command: self.task.work.text(), spot })?;
         self.must_not_be_blocked(blocked_before, &"The command")?;
         match run.ending {
-            Ending::Exited(0) => Ok(()),
+            Ending::Exited(0) => {
+                self.last_words = run.output;
+                Ok(())
+            }
             Ending::TimedOut => Err(self.out_of_time()),
             _ => {
                 Err(Failure::of_work(Reason::WorkFailed, run.explain(&format!("The work failed: {}.", run.summary())))
@@ -189,7 +192,10 @@ impl<'b> Attempt<'_, 'b> {
 
         self.must_not_be_blocked(blocked_before, choice)?;
         match reply.end {
-            End::Finished(_) => Ok(conversation),
+            End::Finished(answer) => {
+                self.last_words = answer;
+                Ok(conversation)
+            }
             End::Failed(how) => {
                 Err(Failure::of_work(Reason::WorkFailed, format!("The agent {choice} {}", how.trim_end())).into())
             }
@@ -216,6 +222,15 @@ impl<'b> Attempt<'_, 'b> {
             );
         }
         Ok(())
+    }
+
+    /// Adds what the work said last to a failure that comes of its having done nothing.
+    pub(super) fn with_last_words(&self, mut failure: Failure) -> Stop {
+        if !self.last_words.trim().is_empty() {
+            failure.told.get_or_insert_with(|| failure.message.clone());
+            failure.message += &format!("\nIt ended by saying:\n{}", ending(self.last_words.trim(), 1500));
+        }
+        failure.into()
     }
 
     fn out_of_time(&self) -> Stop {

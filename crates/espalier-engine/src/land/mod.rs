@@ -6,28 +6,18 @@ pub(crate) mod message;
 mod pull;
 mod trial;
 
-use std::cell::RefCell;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
-use espalier_core::outcome::{Cause, Delivery, Failure, Reason};
 use espalier_core::progress::State;
-use espalier_core::text::headline;
 use espalier_core::workflow::Publish;
-use espalier_git::Oid;
 use espalier_process::Cancel;
 
 use self::landing::Landing;
 pub(crate) use self::trial::land_one;
-use self::trial::{Approach, Rejections, TRIES};
-use crate::archive::{Receipts, Trees};
-use crate::forge::{Hitch, Hub, Proposal, branch_for};
 use crate::ledger::Ledger;
-use crate::project::{Exclusive, mirror_of, short};
-use crate::recorder::Recorder;
-use crate::shop::Shop;
-use crate::stop::Stop;
-use crate::survey::{Standing, survey};
-use crate::{Error, PlanFile, PlanReport, Project, Report, Result, Sink};
+use crate::project::{mirror_of, short};
+use crate::survey::survey;
+use crate::{Error, PlanFile, Project, Report, Result, Sink};
 
 #[derive(Clone, Default)]
 pub struct LandOptions {

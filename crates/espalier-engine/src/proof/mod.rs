@@ -11,7 +11,7 @@ use espalier_core::text::{ending, headline, shell_word, some_of};
 use espalier_core::tool::ToolSpec;
 use espalier_process::{Command, Ending, Redactor, Stream, Tail};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub use self::checkout::proof_tools;
 pub use self::hook::end_of_turn;
@@ -52,6 +52,8 @@ struct Input {
     unchecked: Option<String>,
     reason: Option<String>,
     retract: Option<String>,
+    /// Asks for the status as data. Agents are not told of it, as the text costs them less.
+    json: bool,
 }
 
 fn required(text: Option<String>, what: &str) -> Result<String, String> {
@@ -98,7 +100,7 @@ impl<W: Workplace> Toolbox for Prover<W> {
             "proof_break" => self.cite(Purpose::Break, input),
             "proof_verdict" => self.verdict(input),
             "proof_abandon" => self.abandon(input),
-            "proof_status" => self.status(),
+            "proof_status" => self.status(input.json),
             _ => Err(format!("There is no tool `{}`.", headline(name, 60))),
         };
         answer.map(|text| self.0.redactor().text(&text)).map_err(|text| self.0.redactor().text(&text))
@@ -272,10 +274,37 @@ impl<W: Workplace> Prover<W> {
         })
     }
 
-    fn status(&self) -> Result<String, String> {
-        match self.0.with_claim(|claim| Ok(claim.clone()))? {
-            Some(claim) => Ok(claim.report(&self.0.tree()?)),
-            None => Ok("No proof is open.".to_owned()),
-        }
+    fn status(&self, as_json: bool) -> Result<String, String> {
+        let Some(mut claim) = self.0.with_claim(|claim| Ok(claim.clone()))? else {
+            let message = "No proof is open.";
+            return Ok(if as_json { json!({"state": "none", "message": message}).to_string() } else { message.into() });
+        };
+        // A secret would not be recognised once JSON has escaped it.
+        claim.oracle = self.0.redactor().text(&claim.oracle);
+        let tree = self.0.tree()?;
+        Ok(if as_json { as_data(&claim, &tree).to_string() } else { claim.report(&tree) })
     }
+}
+
+fn as_data(claim: &Claim, tree: &str) -> Value {
+    let (state, unchecked) = match &claim.end {
+        Some(End::Abandoned { .. }) => ("abandoned", None),
+        Some(End::Proven { unchecked, .. }) if claim.is_proven_on(tree) => ("proven", Some(unchecked)),
+        _ => ("open", None),
+    };
+    let texts = [format!("`{}` passes", claim.oracle)].into_iter().chain(claim.criteria.iter().cloned());
+    let criterion = |(number, text): (usize, String)| {
+        let fresh = claim.citations.iter().filter(|it| it.criterion == number && it.evidence.tree == tree);
+        json!({"number": number, "text": text, "citations": fresh.collect::<Vec<_>>()})
+    };
+    json!({
+        "state": state,
+        "tree": tree,
+        "oracle": claim.oracle,
+        "misfire": claim.misfire,
+        "criteria": texts.enumerate().map(criterion).collect::<Vec<_>>(),
+        "missing": claim.missing(tree),
+        "unchecked": unchecked.cloned().into_iter().chain(claim.doubts(tree)).collect::<Vec<_>>(),
+        "message": claim.report(tree),
+    })
 }

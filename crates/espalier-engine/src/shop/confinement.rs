@@ -127,7 +127,7 @@ impl Confinement {
         let holdouts = plan.holdouts();
         let hidden: std::collections::BTreeSet<_> = holdouts
             .chain(logins)
-            .chain([project.repo.own_dir(), project.home.join("pools"), agent_store(project)])
+            .chain([project.repo.own_dir(), project.home.join("pools"), project.agent_store()])
             .collect();
 
         let built_in = espalier_agents::roster(&Default::default());
@@ -162,9 +162,4 @@ impl Confinement {
         }
         sandbox
     }
-}
-
-/// Where the built-in agents' conversations are kept. Each sees only its own.
-pub fn agent_store(project: &Project) -> PathBuf {
-    project.home.join("agents")
 }
