@@ -126,6 +126,11 @@ impl Landing<'_> {
         let (mut standings, trees) = (self.look()?, Trees::open(&self.project.repo, &self.file.key)?);
         for Standing { task, progress, .. } in &mut standings {
             match rejections.remove(&task.id) {
+                // A report does not show why a running task failed before.
+                Some(Rejection::Redo(failure)) if progress.state == State::Running => {
+                    let message = format!("`{}` did not land. {}", task.id, advised(failure, &advice).message);
+                    recorder.emit(None, Kind::Notice { message });
+                }
                 Some(Rejection::Redo(failure)) => progress.failure = Some(advised(failure, &advice)),
                 Some(Rejection::Held(failure)) => progress.failure = Some(failure),
                 None => {}
