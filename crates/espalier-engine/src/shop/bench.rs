@@ -18,6 +18,7 @@ use espalier_git::{Context, Lease, Oid};
 use espalier_process::{Cancel, Command, Ending, Log, Redactor, Stream, Tail, sandbox_on_offer};
 
 use super::blinkers::Blinkers;
+use super::editables::Editables;
 use super::reports::{read_reports, reports};
 use super::site::{Group, Site, Spot};
 use super::{Shop, Stop};
@@ -329,6 +330,7 @@ impl<'a> Bench<'a> {
         let mut env = shop.env.clone();
         env.extend(agent.iter().flat_map(|(_, footprint)| footprint.env.clone()));
         env.extend(shop.task_env(task));
+        shop.editables.get_or_init(|| Editables::find(shop.project)).redirect(&mut env, &dir);
         let about = [
             ("ESPALIER_TASK", task.id_for_commands().to_owned()),
             ("ESPALIER_ATTEMPT", attempt.to_string()),

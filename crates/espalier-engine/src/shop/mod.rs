@@ -3,6 +3,7 @@
 mod bench;
 mod blinkers;
 mod confinement;
+mod editables;
 mod ports;
 mod reports;
 mod site;
@@ -10,7 +11,7 @@ mod supplies;
 mod turns;
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use espalier_agents::{Agent, Env, Footprint};
 use espalier_core::plan::Plan;
@@ -18,6 +19,7 @@ use espalier_core::task::AgentChoice;
 
 pub use self::bench::{Bench, Run, Trial, is_full};
 use self::confinement::Confinement;
+use self::editables::Editables;
 pub use self::site::{Group, Site, Spot};
 pub use self::supplies::base_env;
 pub use self::turns::Call;
@@ -29,6 +31,7 @@ pub struct Shop<'a> {
     roster: BTreeMap<String, (Arc<dyn Agent>, Footprint)>,
     env: Env,
     confinement: Confinement,
+    editables: OnceLock<Editables>,
     machine: String,
     /// Runs on a base, which tasks on that base share. A slot is locked while its run is under way.
     baselines: Mutex<HashMap<String, Arc<Mutex<Option<Run>>>>>,
@@ -44,6 +47,7 @@ impl<'a> Shop<'a> {
             roster: project.roster(plan).into_iter().map(with_footprint).collect(),
             env: supplies::work_env(project),
             confinement: Confinement::new(project, plan, plan_path),
+            editables: OnceLock::new(),
             machine: espalier_process::machine(),
             baselines: Mutex::default(),
         }

@@ -152,3 +152,28 @@ fn unittest_through_make() {
     ];
     judge(&w, json!({"oracle": "make test"}), &cases);
 }
+
+#[test]
+#[ignore = "needs scripts/test-real"]
+fn an_editable_install_of_the_checkout_does_not_stand_in_for_the_work() {
+    // Setuptools writes a path for the first layout, and an import hook for the second.
+    for package in ["src/calc", "calc"] {
+        let manifest = "[project]\nname = 'calc'\nversion = '1'\n";
+        let code = format!("{package}/__init__.py");
+        let mut w = World::with(&[("pyproject.toml", manifest), (&code, "A = 1\n"), (".gitignore", "*.egg-info\n")]);
+        let venv = w.home.join("env");
+        let install = "python3 -m venv \"$0\" && \"$0/bin/pip\" install --quiet --editable .";
+        let mut shell = std::process::Command::new("sh");
+        Output::of(shell.args(["-c", install]).arg(&venv).current_dir(&w.repo)).exits(0);
+        let path = format!("{}/bin:{}", venv.display(), w.env["PATH"].display());
+        w.env.insert("PATH".into(), path.into());
+        let task = |line: &str, oracle: &str| {
+            let python = |check: &str| format!("cd / && python -B -c 'import calc; {check}'");
+            json!({"run": format!("echo '{line}' >> {code}"), "oracle": python(oracle), "attempts": 1})
+        };
+        let breaks = json!({"oracle": format!("grep -q raise {code}"), "smoke": task("", "calc.A")["oracle"]});
+        let tasks = json!({"sound": task("B = 2", "calc.B"), "broken": with(task("raise OSError", ""), breaks)});
+        let run = w.run(&w.plan("", tasks)).exits(1);
+        run.task("sound", json!({"state": "verified"})).task("broken", json!({"reason": "smoke"}));
+    }
+}
