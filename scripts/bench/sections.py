@@ -146,14 +146,17 @@ def reports(lab: Lab) -> None:
 def first_page(lab: Lab, repo: Path) -> float:
     began = time.perf_counter()
     with lab.start(repo, lab.binary, "console", stdout=subprocess.PIPE) as console:
-        assert console.stdout is not None
-        url = console.stdout.readline().decode().strip()
-        address, token = url.split("?token=")
-        browser = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor())
-        browser.open(url).read()
-        browser.open(urllib.request.Request(f"{address}api/board", headers={"Authorization": f"Bearer {token}"})).read()
-        seconds = time.perf_counter() - began
-        console.terminate()
+        try:
+            assert console.stdout is not None
+            address, token = console.stdout.readline().decode().strip().split("?token=")
+            browser = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            browser.addheaders = [("Authorization", f"Bearer {token}")]
+            browser.open(address).read()
+            plan = json.load(browser.open(f"{address}api/pulse"))["plans"][0]["key"]
+            browser.open(f"{address}api/board?plan={plan}").read()
+            seconds = time.perf_counter() - began
+        finally:
+            console.terminate()
     return seconds
 
 

@@ -14,6 +14,7 @@ use espalier_core::workflow::Binding;
 use espalier_git::{Context, Oid, Pool, Repo, When};
 use etcetera::BaseStrategy;
 
+use crate::archive::ReadReceipts;
 use crate::{Cluster, Error, Forge, Result, Service, Source, Tool};
 
 /// A repository, with all that an embedding program adds to it. Clones share its workspaces.
@@ -21,6 +22,7 @@ use crate::{Cluster, Error, Forge, Result, Service, Source, Tool};
 pub struct Project {
     pub(crate) repo: Repo,
     pub(crate) pool: Arc<Pool>,
+    pub(crate) receipts: ReadReceipts,
     /// `ESPALIER_HOME`.
     pub(crate) home: PathBuf,
     /// The operator's environment.
@@ -95,6 +97,7 @@ impl Project {
         Ok(Self {
             pool: Pool::new(&repo, home.join("pools").join(folder)).into(),
             repo,
+            receipts: ReadReceipts::default(),
             home,
             env: std::env::vars_os().collect(),
             services: BTreeMap::new(),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use espalier_core::progress::{Progress, State};
 use espalier_core::task::{Task, Work};
 use espalier_git::Oid;
+use rayon::prelude::*;
 
 use crate::archive::{Proof, Receipts};
 use crate::{Project, Result, landed};
@@ -38,8 +39,9 @@ pub fn survey_at(
 ) -> Result<Vec<Standing>> {
     let Some(first) = tasks.first() else { return Ok(Vec::new()) };
     let repo = &project.repo;
-    let receipts = Receipts::beside(repo, first)?;
-    let proofs: Vec<_> = tasks.iter().map(|task| receipts.for_intent(task)).collect::<Result<_>>()?;
+    let receipts = Receipts::beside(repo, first, &project.receipts)?;
+    let proofs: Vec<_> =
+        tasks.par_iter().with_min_len(64).map(|task| receipts.for_intent(task)).collect::<Result<_>>()?;
     let with_code: Vec<_> = proofs.iter().flatten().filter(|proof| !proof.receipt.is_codeless).cloned().collect();
     let in_history = tip.map(|tip| landed::landed(repo, tip, &with_code)).transpose()?.unwrap_or_default();
     let lacks_receipts = proofs.iter().any(Vec::is_empty);

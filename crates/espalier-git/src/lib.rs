@@ -3,6 +3,7 @@
 
 mod error;
 mod history;
+mod listing;
 mod merge;
 mod objects;
 mod past;
@@ -17,6 +18,7 @@ mod workspace;
 pub use error::{Context, Error, Result};
 pub use gix::ObjectId as Oid;
 pub use gix::objs::tree::EntryKind as Kind;
+pub use listing::Listing;
 pub use merge::{Applied, CONFLICT_LABEL, Patch};
 pub use objects::{Commit, When};
 pub use past::Past;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Seek};
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::SystemTime;
 
 use gix::actor::Signature;
@@ -172,8 +173,10 @@ impl Repo {
         let mut files: Vec<_> = ids.iter().map(|id| self.loose_path(*id)).collect();
         let folders: BTreeSet<_> = files.iter().filter_map(|path| Some(path.parent()?.to_owned())).collect();
         files.push(also.to_owned());
-        let synced = sync_together(&files).and_then(|()| sync_together(&Vec::from_iter(folders)));
-        synced.inspect_err(|_| lock(&self.0.unsynced).extend(ids)).doing(|| "flush new objects to the disk")
+        files.extend(folders);
+        sync_together(&files)
+            .inspect_err(|_| lock(&self.0.unsynced).extend(ids))
+            .doing(|| "flush new objects to the disk")
     }
 }
 
@@ -181,14 +184,24 @@ pub(crate) fn last_repack(common_dir: &Path) -> Option<SystemTime> {
     common_dir.join("objects/pack").metadata().ok()?.modified().ok()
 }
 
-/// Starts all the writes before waiting for any, so that they share one journal commit.
+/// Waits for many files at once, so that they share a journal commit and a flush of the disk's cache.
 fn sync_together(paths: &[std::path::PathBuf]) -> io::Result<()> {
-    for batch in paths.chunks(128) {
-        // An object that has gone was packed by `git gc`, which syncs its packs.
-        let files: Vec<_> = batch.iter().filter_map(|path| File::open(path).ok()).collect();
-        #[cfg(target_os = "linux")]
-        files.iter().for_each(|file| _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed));
-        files.iter().try_for_each(rustix::fs::fsync)?;
-    }
-    Ok(())
+    const WAITERS: usize = 6;
+    let next = AtomicUsize::new(0);
+    let take_turns = || {
+        while let Some(path) = paths.get(next.fetch_add(1, Ordering::Relaxed)) {
+            match File::open(path) {
+                // An object that has gone was packed by `git gc`, which syncs its packs.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                file => rustix::fs::fsync(file?)?,
+            }
+        }
+        Ok(())
+    };
+    std::thread::scope(|scope| {
+        let start = |_| std::thread::Builder::new().spawn_scoped(scope, take_turns).ok();
+        let others: Vec<_> = (1..paths.len().min(WAITERS)).filter_map(start).collect();
+        let own = take_turns();
+        others.into_iter().map(|other| other.join().unwrap_or(Err(io::ErrorKind::Other.into()))).fold(own, Result::and)
+    })
 }

@@ -9,7 +9,7 @@ use gix::refs::FullName;
 use gix::refs::transaction::{PreviousValue, RefEdit};
 
 use crate::repo::lock;
-use crate::{Context, Oid, Repo, Result, When};
+use crate::{Context, Listing, Oid, Repo, Result, When};
 
 /// How long to wait for another git process to let go of a lock.
 pub(crate) const LOCK_PATIENCE: Duration = Duration::from_secs(3);
@@ -43,13 +43,8 @@ impl Repo {
 
     /// The refs in `folder`, which ends in a slash, by their full names.
     pub fn refs_in(&self, folder: &str) -> Result<Vec<(String, Oid)>> {
-        let listing = || format!("list {folder}");
-        let gix = self.gix();
-        let all = gix.references().doing(listing)?;
-        // A ref that cannot be read names nothing.
-        let found = all.prefixed(folder).doing(listing)?.flatten();
-        let named = found.filter_map(|found| Some((found.name().as_bstr().to_string(), found.try_id()?.detach())));
-        Ok(named.filter(|(name, _)| name.starts_with(folder)).collect())
+        let listing = Listing::of(self, folder)?;
+        Ok(listing.names_from("").filter_map(|name| Some((format!("{folder}{name}"), listing.get(name)?))).collect())
     }
 
     /// The full name of the checked-out branch, or `HEAD` if there is none.

@@ -1,22 +1,22 @@
 //! `node/<id>` and `quarantine/<id>`. They only show results, and never take a name that is in use.
 
-use std::collections::BTreeMap;
-
 use espalier_core::names::{self, Shelf};
 use espalier_core::progress::{Progress, State};
-use espalier_git::{Expect, Oid, Repo};
+use espalier_git::{Expect, Listing, Oid, Repo};
 
 use crate::{Error, Result};
+
+const FOLDER: &str = "refs/heads/";
 
 pub struct Branches {
     repo: Repo,
     plan_key: String,
     /// Every local branch, by its short name.
-    tips: BTreeMap<String, Oid>,
+    tips: Listing,
 }
 
 fn full(branch: &str) -> String {
-    format!("refs/heads/{branch}")
+    format!("{FOLDER}{branch}")
 }
 
 /// Where a task's latest commit belongs, if anywhere.
@@ -27,15 +27,13 @@ fn place(progress: &Progress) -> Option<(Shelf, Oid)> {
 
 impl Branches {
     pub fn open(repo: &Repo, plan_key: &str) -> Result<Self> {
-        let tips =
-            repo.refs_in("refs/heads/")?.into_iter().map(|(name, tip)| (crate::project::short(&name).to_owned(), tip));
-        Ok(Self { repo: repo.clone(), plan_key: plan_key.to_owned(), tips: tips.collect() })
+        Ok(Self { repo: repo.clone(), plan_key: plan_key.to_owned(), tips: Listing::of(repo, FOLDER)? })
     }
 
     /// The branch that shows the task's latest commit.
     pub fn of(&self, id: &str, progress: &Progress) -> Option<String> {
         let (shelf, commit) = place(progress)?;
-        names::branches(shelf, &self.plan_key, id).into_iter().find(|name| self.tips.get(name) == Some(&commit))
+        names::branches(shelf, &self.plan_key, id).into_iter().find(|name| self.tips.get(name) == Some(commit))
     }
 
     /// Brings a settled task's branches in line with it. `own` are the commits that it has made.
@@ -43,14 +41,10 @@ impl Branches {
         if !matches!(progress.state, State::Verified) && !progress.state.is_failed() {
             return Ok(());
         }
-        self.try_align(id, progress, own).or_else(|error| {
+        self.try_align(id, progress, own).or_else(|_| {
             // The user may have changed a branch since they were listed.
-            let fresh = Self::open(&self.repo, &self.plan_key)?;
-            if std::mem::replace(&mut self.tips, fresh.tips) == self.tips {
-                Err(error)
-            } else {
-                self.try_align(id, progress, own)
-            }
+            self.tips = Listing::of(&self.repo, FOLDER)?;
+            self.try_align(id, progress, own)
         })
     }
 
@@ -62,8 +56,8 @@ impl Branches {
             let mut names = names::branches(shelf, &self.plan_key, id).into_iter();
             let name = names.find(|name| self.is_movable(name, own) || self.is_free(name));
             let name = name.ok_or_else(|| Error::System(format!("cannot find a free branch name for `{id}`")))?;
-            self.repo.set_ref(&full(&name), commit, Expect::Exactly(self.tips.get(&name).copied()))?;
-            self.tips.insert(name, commit);
+            self.repo.set_ref(&full(&name), commit, Expect::Exactly(self.tips.get(&name)))?;
+            self.tips.note(&name, Some(commit));
         }
         let current = self.of(id, progress);
         self.movable(id, own)
@@ -80,22 +74,21 @@ impl Branches {
     }
 
     pub fn delete(&mut self, name: &str) -> Result<()> {
-        let tip = self.tips.get(name).copied();
+        let tip = self.tips.get(name);
         self.repo.delete_refs(&[&full(name)], Expect::Exactly(tip))?;
-        self.tips.remove(name);
+        self.tips.note(name, None);
         Ok(())
     }
 
     fn is_movable(&self, name: &str, own: &[Oid]) -> bool {
-        self.tips.get(name).is_some_and(|tip| own.contains(tip)) && self.repo.worktree_on(&full(name)).is_none()
+        self.tips.get(name).is_some_and(|tip| own.contains(&tip)) && self.repo.worktree_on(&full(name)).is_none()
     }
 
     /// Git cannot have both `a` and `a/b`.
     fn is_free(&self, name: &str) -> bool {
-        let folder = format!("{name}/");
-        !self.tips.contains_key(name)
-            && name.split_once('/').is_none_or(|(above, _)| !self.tips.contains_key(above))
-            && self.tips.range(folder.clone()..).next().is_none_or(|(below, _)| !below.starts_with(&folder))
+        !self.tips.has(name)
+            && name.split_once('/').is_none_or(|(above, _)| !self.tips.has(above))
+            && self.tips.names_from(&format!("{name}/")).next().is_none()
             // Where file names ignore case, `node/A` may be there as `node/a`.
             && !self.repo.common_dir().join(full(name)).is_file()
     }

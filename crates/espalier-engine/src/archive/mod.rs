@@ -5,5 +5,5 @@ mod receipts;
 mod trees;
 
 pub use branches::Branches;
-pub use receipts::{Proof, Receipts};
+pub use receipts::{Proof, ReadReceipts, Receipts};
 pub use trees::{Kept, Label, Trees, subject};

@@ -1,15 +1,15 @@
 //! Receipts, each a commit whose parent is the work that it proves, under `refs/espalier/receipts/`.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
 use espalier_core::names;
 use espalier_core::receipt::{Receipt, Unreadable};
 use espalier_core::task::Task;
-use espalier_git::{Expect, Oid, Patch, Repo, When};
+use espalier_git::{Expect, Listing, Oid, Patch, Repo, When};
 
 use super::Label;
-use crate::{Error, Result};
+use crate::{Error, Result, lock};
 
 const FOLDER: &str = "refs/espalier/receipts/";
 
@@ -60,25 +60,37 @@ impl Proof {
     }
 }
 
+/// The valid receipts that have been read, by their commits.
+#[derive(Clone, Default)]
+pub struct ReadReceipts(Arc<Mutex<HashMap<Oid, Arc<Proof>>>>);
+
+/// A watch meets ever more receipts, so past this many they are all forgotten.
+const MOST_REMEMBERED: usize = 20_000;
+
 /// The receipts that the repository had when this was opened.
 pub struct Receipts {
     repo: Repo,
-    refs: BTreeMap<String, Oid>,
+    refs: Listing,
+    known: ReadReceipts,
+}
+
+/// The name alone tells which tasks a receipt bears on, so most are never read.
+fn short_name(task: &Task) -> String {
+    format!("{}.{}.{}", names::key(&task.id), task.identity.intent, task.version())
 }
 
 impl Receipts {
-    /// The name alone tells which tasks a receipt bears on, so most are never read.
     pub fn name(task: &Task) -> String {
-        format!("{}{}.{}.{}", folder(task), names::key(&task.id), task.identity.intent, task.version())
+        folder(task) + &short_name(task)
     }
 
     pub fn open(repo: &Repo) -> Result<Self> {
-        Ok(Self { repo: repo.clone(), refs: repo.refs_in(FOLDER)?.into_iter().collect() })
+        Ok(Self { repo: repo.clone(), refs: Listing::of(repo, FOLDER)?, known: ReadReceipts::default() })
     }
 
     /// Those of the experiment that `task` is a trial of, or else all ordinary ones.
-    pub fn beside(repo: &Repo, task: &Task) -> Result<Self> {
-        Ok(Self { repo: repo.clone(), refs: repo.refs_in(&folder(task))?.into_iter().collect() })
+    pub fn beside(repo: &Repo, task: &Task, known: &ReadReceipts) -> Result<Self> {
+        Ok(Self { repo: repo.clone(), refs: Listing::of(repo, &folder(task))?, known: known.clone() })
     }
 
     /// The valid receipts for any version of `task` that has its work and oracle.
@@ -86,28 +98,45 @@ impl Receipts {
         if self.refs.is_empty() {
             return Ok(Vec::new());
         }
-        self.valid(&format!("{}{}.{}.", folder(task), names::key(&task.id), task.identity.intent))
+        let mut proofs = self.valid(&format!("{}.{}.", names::key(&task.id), task.identity.intent))?;
+        proofs.retain(|proof| folder(proof.task()) == folder(task));
+        Ok(proofs)
     }
 
     /// The newest valid receipt for any task called `id` that is `wanted`.
     pub fn newest_where(&self, id: &str, wanted: impl Fn(&Task) -> bool) -> Result<Option<Arc<Proof>>> {
-        let proofs = self.valid(&format!("{FOLDER}{}.", names::key(id)))?;
-        Ok(proofs.into_iter().filter(|proof| wanted(proof.task())).max_by_key(|proof| proof.receipt.verified_at))
+        let mut proofs = self.valid(&format!("{}.", names::key(id)))?;
+        proofs.retain(|proof| proof.task().trial.is_none() && wanted(proof.task()));
+        Ok(proofs.into_iter().max_by_key(|proof| proof.receipt.verified_at))
     }
 
     fn valid(&self, prefix: &str) -> Result<Vec<Arc<Proof>>> {
-        let named = self.refs.range(prefix.to_owned()..).take_while(|(name, _)| name.starts_with(prefix));
         let mut proofs = Vec::new();
-        for (found, id) in named {
-            proofs.extend(self.read(*id)?.ok().filter(|proof| Self::name(proof.task()) == *found).map(Arc::new));
+        for name in self.refs.names_from(prefix) {
+            let proof = self.refs.get(name).map(|id| self.recall(id)).transpose()?.flatten();
+            proofs.extend(proof.filter(|proof| short_name(proof.task()) == name));
         }
         Ok(proofs)
+    }
+
+    fn recall(&self, id: Oid) -> Result<Option<Arc<Proof>>> {
+        if let Some(proof) = lock(&self.known.0).get(&id) {
+            return Ok(Some(proof.clone()));
+        }
+        let Ok(proof) = self.read(id)?.map(Arc::new) else { return Ok(None) };
+        let mut known = lock(&self.known.0);
+        if known.len() >= MOST_REMEMBERED {
+            known.clear();
+        }
+        known.insert(id, proof.clone());
+        Ok(Some(proof))
     }
 
     /// Each receipt whose parent is `wanted`, or why it is not valid.
     pub fn about(&self, wanted: impl Fn(&espalier_git::Commit) -> bool) -> Result<Vec<Result<Proof, String>>> {
         let work = |id: &Oid| self.repo.commit(*self.repo.commit(*id).ok()?.parents.first()?).ok();
-        self.refs.values().filter(|id| work(id).is_some_and(|work| wanted(&work))).map(|id| self.read(*id)).collect()
+        let ids = self.refs.names_from("").filter_map(|name| self.refs.get(name));
+        ids.filter(|id| work(id).is_some_and(|work| wanted(&work))).map(|id| self.read(id)).collect()
     }
 
     /// A receipt from a newer Espalier is an error, as passing over it would run its task again.

@@ -1,16 +1,14 @@
 //! A workspace's private git directory. It borrows the user's objects and shares nothing else.
 
+use std::collections::hash_map::{Entry, HashMap};
 use std::fmt::Write;
-use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 
-use bstr::{BStr, ByteSlice};
-use rustix::fs::CWD;
+use bstr::{BStr, BString, ByteSlice};
 
-use super::disk::Disk;
+use super::disk::{Disk, make_folder, remove_all};
 use super::record::{Folder, Stamp, Time};
-use super::scan::look;
-use crate::{Context, Kind, Oid, Repo, Result, When};
+use crate::{Kind, Oid, Repo, Result, When};
 
 const FOLDERS: [&str; 4] = [".git", ".git/refs", ".git/objects", ".git/objects/info"];
 
@@ -60,10 +58,10 @@ fn config(repo: &Repo) -> String {
     text
 }
 
-/// What was last written, so that an untouched git directory can be reused.
+/// What was last written, so that files that are untouched can stay.
 #[derive(Default)]
 pub struct GitDir {
-    stamps: Vec<(&'static str, Stamp)>,
+    stamps: HashMap<BString, Stamp>,
     head: Option<Oid>,
     indexed: Option<Oid>,
 }
@@ -71,38 +69,36 @@ pub struct GitDir {
 impl GitDir {
     /// Leaves the directory with HEAD detached at `head`, an index of `files`, and nothing else.
     pub fn reset(&mut self, repo: &Repo, disk: &Disk, head: Oid, files: &Folder, fence: Time) -> Result<()> {
-        let template = repo.0.template.get_or_init(|| Template::of(repo));
-        let stamp =
-            |name: &str| look(CWD.as_fd(), disk.root.join(name).as_os_str().as_bytes().as_bstr()).ok().flatten();
-        let stamps = std::mem::take(&mut self.stamps);
-        // A folder's stamp changes when anything is added to it.
-        if stamps.is_empty() || stamps.iter().any(|(name, was)| stamp(name) != Some(*was) || was.changed >= fence) {
-            *self = Self::default();
-            disk.remove(".git".into())?;
-            FOLDERS
-                .iter()
-                .try_for_each(|folder| std::fs::create_dir(disk.root.join(folder)))
-                .doing(|| format!("write in {}", disk.root.display()))?;
-            template.0.iter().try_for_each(|(name, bytes)| disk.create((*name).into(), Kind::Blob, bytes).map(drop))?;
+        let (mut before, tree) = (std::mem::take(self), files.tree.map(|tree| tree.0));
+        before.stamps.retain(|path, was| match path.as_bytes() {
+            _ if was.changed >= fence => false,
+            b".git/HEAD" => before.head == Some(head),
+            b".git/index" => before.indexed == tree,
+            _ => true,
+        });
+        let mut stamps = HashMap::new();
+        for folder in FOLDERS {
+            make_folder(&disk.root.join(folder))?;
+            for (path, found) in disk.list(folder.into())? {
+                if before.stamps.get(&path) == Some(&found) {
+                    stamps.insert(path, found);
+                } else if !FOLDERS.iter().any(|folder| path == *folder) {
+                    remove_all(&disk.path(path.as_ref()))?;
+                }
+            }
         }
-        let replace = |name: &str, bytes: &[u8]| {
-            _ = std::fs::remove_file(disk.root.join(name));
-            disk.create(name.into(), Kind::Blob, bytes)
+        let mut supply = |path: &str, contents: &dyn Fn() -> Vec<u8>| -> Result<()> {
+            if let Entry::Vacant(missing) = stamps.entry(path.into()) {
+                missing.insert(disk.create(path.into(), Kind::Blob, &contents())?);
+            }
+            Ok(())
         };
-        if self.head != Some(head) {
-            replace(".git/HEAD", format!("{head}\n").as_bytes())?;
+        for (path, bytes) in &repo.0.template.get_or_init(|| Template::of(repo)).0 {
+            supply(path, &|| bytes.clone())?;
         }
-        let tree = files.tree.map(|tree| tree.0);
-        if self.indexed != tree {
-            replace(".git/index", &super::index::encode(files, repo.0.hash))?;
-        }
-        let names =
-            FOLDERS.into_iter().chain(template.0.iter().map(|(name, _)| *name)).chain([".git/HEAD", ".git/index"]);
-        *self = Self {
-            stamps: names.filter_map(|name| Some((name, stamp(name)?))).collect(),
-            head: Some(head),
-            indexed: tree,
-        };
+        supply(".git/HEAD", &|| format!("{head}\n").into_bytes())?;
+        supply(".git/index", &|| super::index::encode(files, repo.0.hash))?;
+        *self = Self { stamps, head: Some(head), indexed: tree };
         Ok(())
     }
 }

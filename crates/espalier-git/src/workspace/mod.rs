@@ -174,7 +174,9 @@ impl Workspace {
         let path = self.office.join("clock");
         let read_clock = || -> std::io::Result<_> {
             let file = File::options().write(true).create(true).truncate(false).open(&path)?;
-            // A file that was just looked at gets a precise time, where the kernel can give one.
+            // Where the kernel can give a precise time, it does so to a file that was written and
+            // looked at within the present tick.
+            file.write_all_at(b".", 0)?;
             file.metadata()?;
             file.write_all_at(b".", 0)?;
             Ok(record::Stamp::from(rustix::fs::fstat(&file)?).changed)
