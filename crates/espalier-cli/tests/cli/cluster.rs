@@ -245,3 +245,19 @@ fn spending_on_a_worker_counts_once_across_conductors_and_its_folder_can_be_clea
     Output::of(w.command(ESPALIER).arg("clean").env("ESPALIER_HOME", w.root.join("only"))).exits(0);
     assert_eq!(w.sh("find ../only/workers ../only/pools -mindepth 1"), "");
 }
+
+#[test]
+#[ignore = "needs scripts/test-real"]
+fn the_next_conductor_calls_off_an_attempt_whose_task_has_gone() {
+    let w = World::new();
+    let farm = Farm::new(&w);
+    let _worker = farm.worker("only", &[]);
+    let script = "echo $$ > $P/pids; exec sleep 1000";
+    let conductor = w.start(&farm.with(&["run", &w.plan(script, json!({"dropped": asks("test -f done")}))]));
+    eventually("the agent", || !w.probed("pids").is_empty());
+    drop(conductor);
+    let mut next = w.start(&farm.with(&["run", &w.plan(script, json!({"other": makes("other")}))]));
+    w.await_no_survivors();
+    assert_eq!(next.code(), Some(0));
+    assert!(!w.git(&["-C", &farm.via, "for-each-ref"]).contains("attempts"));
+}

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use espalier_core::event::Kind;
 use espalier_core::names;
+use espalier_core::reconciler::Listed;
 use espalier_core::task::Task;
 use espalier_git::{Expect, Oid};
 use espalier_process::Cancel;
@@ -52,6 +53,10 @@ impl Drop for Seat<'_> {
 }
 
 impl Sent {
+    fn read(project: &Project, note: String, id: Oid) -> Option<Self> {
+        Some(Self { order: post::read(&project.repo, id).ok()?.0, id, note })
+    }
+
     fn ticket(&self) -> Ticket {
         let (id, kind) = (self.id.to_string(), self.order.job.task.policy.worker.clone());
         Ticket { reference: format!("{ROOT}attempts/{id}"), id, kind }
@@ -88,18 +93,31 @@ impl Dispatcher {
     /// The order that an earlier conductor sent for this very attempt. Any other is called off.
     pub fn adopt(&self, project: &Project, task: &Task, attempts: u32) -> Result<Option<Sent>> {
         let note = self.note_of(task);
-        let Some(id) = project.repo.read_ref(&note)? else { return Ok(None) };
-        let Ok((order, _)) = post::read::<Order>(&project.repo, id) else { return Ok(None) };
-        let sent = Sent { order, id, note };
+        let Some(sent) = project.repo.read_ref(&note)?.and_then(|id| Sent::read(project, note, id)) else {
+            return Ok(None);
+        };
         let is_there = || self.mailbox(project, &sent).fetch().map_or(true, |tip| tip.is_some());
         if sent.order.job.task.identity == task.identity && sent.order.job.progress.attempts == attempts && is_there() {
             return Ok(Some(sent));
         }
+        self.call_off(project, &sent);
+        Ok(None)
+    }
+
+    /// The orders of earlier conductors that no attempt will adopt, as their tasks are settled or gone.
+    pub fn orphans(&self, project: &Project, listed: &[Listed]) -> Vec<Sent> {
+        let notes = project.repo.refs_in(&self.folder).unwrap_or_default();
+        let is_open = |it: &&Listed| it.progress.as_ref().is_none_or(|it| !it.state.is_settled());
+        let open: HashSet<_> = listed.iter().filter(is_open).map(|it| &it.task.id).collect();
+        let sent = notes.into_iter().filter_map(|(note, id)| Sent::read(project, note, id));
+        sent.filter(|sent| !open.contains(&sent.order.job.task.id)).collect()
+    }
+
+    pub fn call_off(&self, project: &Project, sent: &Sent) {
         let cancel = Cancel::default();
         cancel.cancel();
         _ = self.cluster.executor.dispatch(sent.ticket(), cancel).recv_timeout(GRACE);
-        self.close(project, &sent, false);
-        Ok(None)
+        self.close(project, sent, false);
     }
 
     pub fn send(&self, project: &Project, order: Order) -> Result<Sent> {
@@ -164,7 +182,7 @@ impl Dispatcher {
     }
 
     fn close(&self, project: &Project, sent: &Sent, was_drained: bool) {
-        _ = project.repo.delete_refs(&[&sent.note], Expect::Anything);
+        _ = project.repo.delete_refs(&[&sent.note], Expect::Exactly(Some(sent.id)));
         self.mailbox(project, sent).close(was_drained);
     }
 }

@@ -155,6 +155,12 @@ pub(crate) fn conduct(project: &Project, file: &PlanFile, brief: Brief, _: Exclu
                 podium.first_observation(&inbox)
             }
         };
+        let observed = first.iter().find_map(|input| if let Input::Observed(it) = input { Some(it) } else { None });
+        if let (Some(dispatcher), Some(listed)) = (&dispatcher, observed) {
+            for orphan in dispatcher.orphans(project, listed) {
+                scope.spawn(move || dispatcher.call_off(project, &orphan));
+            }
+        }
         let refusal = podium.step(scope, first.into_iter().chain(order.clone().map(Input::Ordered)).collect());
         podium.serve(scope, &inbox);
         podium.recorder.notify_through(None);
