@@ -12,12 +12,6 @@ use crate::known::Known;
 use crate::ledger::Ledger;
 use crate::{PlanFile, Project, Result};
 
-/// The task's transcripts, oldest first, each with the number of its attempt.
-pub fn logs(project: &Project, file: Option<&PlanFile>, id: &str) -> Result<Vec<(u32, PathBuf)>> {
-    let known = Known::with_task_or_trial(project, &Ledger::open(project)?, file, id)?;
-    Ok(files_in(&project.logs_of(&known.file.key, id)))
-}
-
 fn files_in(folder: &Path) -> Vec<(u32, PathBuf)> {
     crate::history::log_files(folder).into_iter().map(|file| (file.number, folder.join(file.name))).collect()
 }

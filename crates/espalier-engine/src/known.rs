@@ -2,12 +2,10 @@
 
 use jiff::Timestamp;
 
-use crate::PlanReport;
-use crate::Report;
 use crate::ledger::{Ledger, PlanRecord};
 use crate::plans::no_such_task;
 use crate::survey::{Standing, survey};
-use crate::{PlanFile, Project, Result};
+use crate::{PlanFile, PlanReport, Project, Report, Result};
 
 /// A plan, with the branch that it was last run on.
 pub struct Known {

@@ -66,7 +66,7 @@ pub use espalier_core::reconciler::Order;
 pub use espalier_core::tool::{Effect, ToolSpec};
 pub use espalier_process::{Cancel, ignores_hangup, raise_open_file_limit};
 pub use eval::{EvalOptions, Experiment, Outlook};
-pub use follow::{events, logs, transcript};
+pub use follow::{events, transcript};
 pub use init::{Initialised, init};
 pub use known::status;
 pub use land::{LandOptions, land};

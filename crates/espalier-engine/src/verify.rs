@@ -122,22 +122,21 @@ fn run_again(
         .cloned()
         .collect();
     let left_out = &mut verification.not_rerun;
-    for path in tasks.iter_mut().flat_map(|task| {
-        task.surroundings.copy.extract_if(.., |path| !project.checkout().join(path).exists()).collect::<Vec<_>>()
-    }) {
-        left_out.push(format!("{path} is not in this checkout, so it was not copied in."));
+    for task in &mut tasks {
+        for path in task.surroundings.copy.extract_if(.., |path| !project.checkout().join(path).exists()) {
+            left_out.push(format!("{path} is not in this checkout, so it was not copied in."));
+        }
     }
-    let is_at_hand = |holdout: &mut espalier_core::task::Holdout| {
-        inspect_holdout(&project.repo, &holdout.dir).is_ok_and(|(_, digest)| digest == holdout.digest)
-    };
-    left_out.extend(
-        tasks[0]
-            .gates
-            .holdout
-            .take_if(|holdout| !is_at_hand(holdout))
-            .map(|_| "The holdout's files are not here as they were.".to_owned()),
-    );
-    left_out.extend(tasks[0].gates.audit.as_ref().map(|_| "No auditor was called.".to_owned()));
+    let gates = &mut tasks[0].gates;
+    if let Some(holdout) = &gates.holdout
+        && !inspect_holdout(&project.repo, &holdout.dir).is_ok_and(|(_, digest)| digest == holdout.digest)
+    {
+        gates.holdout = None;
+        left_out.push("The holdout's files are not here as they were.".to_owned());
+    }
+    if gates.audit.is_some() {
+        left_out.push("No auditor was called.".to_owned());
+    }
 
     let plan = Plan { tasks: vec![Arc::new(tasks[0].clone())], ..Plan::default() };
     let shop = Shop::new(project, &plan, None);

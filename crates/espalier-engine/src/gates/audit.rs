@@ -70,37 +70,9 @@ impl Court<'_, '_> {
             self.bench.ready(Group::Audit, self.task, spot)?;
             let call = Call { choice: &audit.agent, prompt: &self.brief(audit, &flaw), resume: None, budget };
             flaw = match self.bench.converse(Group::Audit, self.task, call, &mut |_| {})?.end {
-                End::Finished(answer) if audit.relays => match relayed(&answer) {
-                    Ok(Relayed::Pass) => {
-                        self.findings
-                            .tried
-                            .push(format!("{} ran the audit's check, and every verdict passed.", audit.agent));
-                        return Ok(());
-                    }
-                    Ok(Relayed::Fail(why)) => {
-                        return Err(
-                            Failure::of_work(Reason::Audit, format!("{} vetoed it:\n{why}", audit.agent)).into()
-                        );
-                    }
-                    Err(flaw) => flaw.to_owned(),
-                },
-                End::Finished(answer) => match verdict(&answer) {
-                    Ok(Verdict::Pass) => {
-                        let misfire = self
-                            .task
-                            .gates
-                            .misfire
-                            .as_ref()
-                            .map(|it| format!(", among others by the misfire \"{}\"", headline(it, 200)));
-                        self.findings.tried.push(format!(
-                            "{} was asked to break it{}, and did not veto.",
-                            audit.agent,
-                            misfire.unwrap_or_default()
-                        ));
-                        return Ok(());
-                    }
-                    Ok(Verdict::Veto { why, repro }) => self.hear_veto(audit, &why, &repro)?,
-                    Err(flaw) => flaw.to_owned(),
+                End::Finished(answer) => match self.hear_answer(audit, &answer)? {
+                    Ok(()) => return Ok(()),
+                    Err(flaw) => flaw,
                 },
                 End::Failed(how) => format!("it {}", headline(&how, 200).trim_end_matches('.')),
                 End::TimedOut => "it ran out of time".to_owned(),
@@ -112,6 +84,32 @@ impl Court<'_, '_> {
             audit.agent
         );
         Err(Failure::new(Cause::Provider, Reason::Audit, message).into())
+    }
+
+    /// Fails the work on a sound veto. The inner error says why the answer cannot be used.
+    fn hear_answer(&mut self, audit: &Audit, answer: &str) -> Result<Result<(), String>, Stop> {
+        let auditor = &audit.agent;
+        let tried = if audit.relays {
+            match relayed(answer) {
+                Ok(Relayed::Pass) => format!("{auditor} ran the audit's check, and every verdict passed."),
+                Ok(Relayed::Fail(why)) => {
+                    return Err(Failure::of_work(Reason::Audit, format!("{auditor} vetoed it:\n{why}")).into());
+                }
+                Err(flaw) => return Ok(Err(flaw.to_owned())),
+            }
+        } else {
+            let misfire = self.task.gates.misfire.as_ref();
+            let how = misfire.map(|it| format!(", among others by the misfire \"{}\"", headline(it, 200)));
+            match verdict(answer) {
+                Ok(Verdict::Pass) => {
+                    format!("{auditor} was asked to break it{}, and did not veto.", how.unwrap_or_default())
+                }
+                Ok(Verdict::Veto { why, repro }) => return self.hear_veto(audit, &why, &repro).map(Err),
+                Err(flaw) => return Ok(Err(flaw.to_owned())),
+            }
+        };
+        self.findings.tried.push(tried);
+        Ok(Ok(()))
     }
 
     /// Fails the work if `repro` shows the fault. Otherwise returns what is wrong with the veto.

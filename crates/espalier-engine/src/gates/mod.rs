@@ -95,17 +95,17 @@ pub fn judge(bench: &mut Bench, case: &Case, result: Spot) -> Result<Findings, S
 
     let Court { mut findings, referee, exam, change, .. } = court;
     let own = exam.own_exam(&change);
-    findings
-        .unchecked
-        .extend((!own.is_empty()).then(|| format!("The builder wrote part of its own exam: {}.", some_of(&own, 10))));
+    if !own.is_empty() {
+        findings.unchecked.push(format!("The builder wrote part of its own exam: {}.", some_of(&own, 10)));
+    }
     let allowed: Vec<_> = change.edits.iter().map(|edit| &edit.name).filter(|name| exam.allows(name)).collect();
-    findings.unchecked.extend(
-        (!allowed.is_empty())
-            .then(|| format!("Edits to {} were allowed, so they were not checked.", some_of(&allowed, 10))),
-    );
-    findings.unchecked.extend(referee.flaky.iter().map(|command| {
-        format!("`{command}` is flaky: it passed two runs of three, and why it failed once was not checked.")
-    }));
+    if !allowed.is_empty() {
+        findings.unchecked.push(format!("Edits to {} were allowed, so they were not checked.", some_of(&allowed, 10)));
+    }
+    for command in &referee.flaky {
+        let gap = format!("`{command}` is flaky: it passed two runs of three, and why it failed once was not checked.");
+        findings.unchecked.push(gap);
+    }
     findings.flaky = !referee.flaky.is_empty();
     Ok(findings)
 }

@@ -121,15 +121,14 @@ impl Attempt<'_, '_> {
         usage += self.bench.usage;
         let skipped: Vec<_> = self.needs.iter().filter(|need| !need.is_proven).map(|need| &need.task.id).collect();
         let mut unchecked = findings.unchecked;
-        unchecked.extend(
-            (!skipped.is_empty())
-                .then(|| format!("It needs {}, which an operator skipped and nothing proved.", some_of(&skipped, 10))),
-        );
-        match is_codeless {
-            true => {
-                unchecked.push("It publishes no code, so no gate ran. What its tools wrote was not checked.".to_owned())
-            }
-            false => unchecked.extend(receipt::gaps(self.task, Bench::sandbox_name(self.task))),
+        if !skipped.is_empty() {
+            unchecked
+                .push(format!("It needs {}, which an operator skipped and nothing proved.", some_of(&skipped, 10)));
+        }
+        if is_codeless {
+            unchecked.push("It publishes no code, so no gate ran. What its tools wrote was not checked.".to_owned());
+        } else {
+            unchecked.extend(receipt::gaps(self.task, Bench::sandbox_name(self.task)));
         }
         let claim = self.claim.clone().filter(|claim| claim.proven_tree().is_some());
         let cited = claim.iter().flat_map(|claim| {
