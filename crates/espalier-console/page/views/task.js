@@ -5,7 +5,20 @@ import { h } from "../lib/dom.js";
 import { link } from "../lib/route.js";
 import { capital, count, duration, moment, spaced, spent, uncoloured } from "../lib/text.js";
 import { taskActions } from "../parts/actions.js";
-import { command, dating, elapsed, isActive, isAsking, meta, panel, prose, some, standing, taskLink, verdictOf } from "../parts/bits.js";
+import {
+  command,
+  dating,
+  elapsed,
+  isActive,
+  isAsking,
+  meta,
+  panel,
+  prose,
+  some,
+  standing,
+  taskLink,
+  verdictOf,
+} from "../parts/bits.js";
 import { changes } from "../parts/changes.js";
 import { icon } from "../parts/icons.js";
 import { receipt } from "../parts/receipt.js";
@@ -98,15 +111,16 @@ function explanation(story, params) {
     h(
       "dl.facts",
       {},
-      card.cause && !isAsking(card) && [
-        h("dt", {}, "Cause"),
-        h(
-          "dd",
-          {},
-          h("strong", {}, `The ${card.cause}. `),
-          card.reason === "held" || card.reason === "gone" ? "The source says so." : BLAME[card.cause],
-        ),
-      ],
+      card.cause &&
+        !isAsking(card) && [
+          h("dt", {}, "Cause"),
+          h(
+            "dd",
+            {},
+            h("strong", {}, `The ${card.cause}. `),
+            card.reason === "held" || card.reason === "gone" ? "The source says so." : BLAME[card.cause],
+          ),
+        ],
       gaps > 0 && [
         h("dt", {}, "Still open"),
         h(
