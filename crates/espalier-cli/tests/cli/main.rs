@@ -16,6 +16,7 @@ mod kit;
 mod landing;
 mod library;
 mod limits;
+mod manual;
 mod orders;
 mod pleach;
 mod proof;
