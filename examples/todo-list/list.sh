@@ -6,9 +6,10 @@ json() { printf '%s' "$1" | tr -d '\000-\037' | sed 's/[\\"]/\\&/g'; }
 comma=
 printf '{"items": ['
 for file in todo/*; do
-    [ -f "$file" ] || continue
+    # The tool may move a file at any moment, so each is read once.
+    text=$(cat "$file" 2>/dev/null) || continue
     printf '%s{"id": "%s", "version": "%s", "title": "%s"}' \
-        "$comma" "$(json "${file#todo/}")" "$(cksum <"$file")" "$(json "$(head -n 1 "$file")")"
+        "$comma" "$(json "${file#todo/}")" "$(echo "$text" | cksum)" "$(json "$(echo "$text" | head -n 1)")"
     comma=,
 done
 printf ']}\n'

@@ -46,6 +46,30 @@ pub fn ending(text: &str, bytes: usize) -> String {
     format!("…\n{}", cut.split_once('\n').map_or(cut, |(_, rest)| rest))
 }
 
+/// The output of a test runner without its lines for tests that passed.
+pub fn without_passes(output: &str) -> String {
+    let is_a_pass = |line: &str| {
+        ["PASS ", "--- PASS", "✓ ", "✔ ", "(pass) "].iter().any(|mark| line.starts_with(mark))
+            || line.ends_with(" ... ok")
+            || line.contains("::") && line.contains(" PASSED")
+    };
+    output.split_inclusive('\n').filter(|line| !is_a_pass(line.trim())).collect()
+}
+
+/// At most `most` lines of a message: its start, which says what happened, and the part of any output that says why.
+pub fn abridged(message: &str, most: usize) -> String {
+    const SIGNS: [&str; 6] = ["panicked at", "● ", "E   ", "AssertionError", "--- FAIL", "error["];
+    let lines: Vec<_> = message.lines().collect();
+    if lines.len() <= most {
+        return message.to_owned();
+    }
+    let (head, last_start) = (most / 4, lines.len() - (most - most / 4));
+    let sign = lines[head..last_start].iter().position(|line| SIGNS.iter().any(|sign| line.contains(sign)));
+    let start = sign.map_or(last_start, |at| head + at);
+    let gap = |is_cut: bool| if is_cut { &["…"][..] } else { &[] };
+    [&lines[..head], gap(start > head), &lines[start..][..most - head], gap(start < last_start)].concat().join("\n")
+}
+
 /// The start of `text`: at most `bytes` of it.
 pub fn beginning(text: &str, bytes: usize) -> String {
     let text = text.trim_end();
@@ -131,6 +155,14 @@ mod tests {
         assert_eq!(headline("\n  ééééé\nmore", 3), "éé…");
         assert_eq!(ending("one\ntwo\nthrée", 8), "…\nthrée");
         assert_eq!(beginning("ééé", 3), "é\n…");
+    }
+
+    #[test]
+    fn a_failure_is_not_lost_among_passes() {
+        let output = "  PASS [0.1s] a\ntest b ... ok\nt.py::c PASSED [ 9%]\n ✓ d\n  FAIL [0.1s] e\n";
+        assert_eq!(without_passes(output), "  FAIL [0.1s] e\n");
+        assert_eq!(abridged("what\na\nb\n● sum\nc\nd\ne\nf", 4), "what\n…\n● sum\nc\nd\n…");
+        assert_eq!(abridged("what\na\nb\nc\nd\ne", 4), "what\n…\nc\nd\ne");
     }
 
     #[test]

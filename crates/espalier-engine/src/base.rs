@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::archive::Proof;
 use crate::survey::Standing;
-use crate::{Result, landed};
+use crate::{Project, Result, landed};
 
 /// What an attempt builds on and is judged against.
 #[derive(Clone, Debug)]
@@ -190,12 +190,13 @@ fn steps_after(repo: &Repo, proofs: &[Arc<Proof>], mut steps: Vec<Step>, mut tak
 }
 
 /// Merges `ingredients` onto `tip`. The same ingredients always give the same commit.
-pub fn assemble(repo: &Repo, tip: Oid, task: &Task, mut ingredients: Vec<Arc<Proof>>) -> Result<Base> {
+pub fn assemble(project: &Project, tip: Oid, task: &Task, mut ingredients: Vec<Arc<Proof>>) -> Result<Base> {
+    let repo = &project.repo;
     if let Some(trial) = &task.trial {
         return Ok(Base { conflicts: trial.setting.conflicts.clone(), ..Base::at(repo, tip)? });
     }
     // Work may have been landed since the run began.
-    let in_history = landed::landed(repo, tip, &ingredients)?;
+    let in_history = landed::landed(project, tip, &ingredients)?;
     ingredients.retain(|proof| !in_history.contains(&proof.commit));
     if ingredients.iter().all(|proof| proof.task().work == Work::Join && proof.tip != tip) {
         return Base::at(repo, tip);

@@ -142,7 +142,7 @@ fn baselines(project: &Project, file: &PlanFile, cancel: &Cancel) -> Result<Vec<
         } else if progress.state.is_proven() {
             Baseline::not_run(format!("The task is {}.", progress.state))
         } else {
-            let base = assemble(&project.repo, tip, task, groundwork.ingredients(task, tip))?;
+            let base = assemble(project, tip, task, groundwork.ingredients(task, tip))?;
             let mut bench = Bench::new(&shop, base, &[task], std::io::sink(), &|_| {});
             bench.cancel = cancel.clone();
             match try_on_base(&mut bench, task) {

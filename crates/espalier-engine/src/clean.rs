@@ -156,7 +156,7 @@ impl Cleaning {
                 *stays = true;
             }
         }
-        let mut branches = Branches::open(repo, key)?;
+        let mut branches = Branches::open(project, key)?;
         let mut doomed: Vec<_> = doomed.into_iter().collect();
         doomed.sort();
         for (id, (refs, commits, stays)) in doomed {

@@ -86,12 +86,12 @@ impl Details {
     pub(crate) fn of_receipt(project: &Project, proof: &std::sync::Arc<crate::archive::Proof>) -> Result<Self> {
         let (task, tip) = (proof.task(), project.repo.resolve("HEAD"));
         let has_landed = tip.map_or(Ok(false), |tip| {
-            crate::landed::landed(&project.repo, tip, std::slice::from_ref(proof)).map(|found| !found.is_empty())
+            crate::landed::landed(project, tip, std::slice::from_ref(proof)).map(|found| !found.is_empty())
         })?;
         let progress = Progress::recall(task, None, Some(&proof.receipt), has_landed);
         let entry = Entry {
             next: None,
-            ..Entry::new("", task, &progress, Branches::open(&project.repo, "")?.of(&task.id, &progress))
+            ..Entry::new("", task, &progress, Branches::open(project, "")?.of(&task.id, &progress))
         };
         Ok(Self::new(project, entry, task, &progress, Some(&proof.receipt)))
     }

@@ -98,9 +98,14 @@ impl Known {
     }
 }
 
+/// The plan that was run last of those that have the task `id`.
+pub fn plan_with(project: &Project, id: &str) -> Result<PlanFile> {
+    Known::with_task(project, &Ledger::open(project)?, None, id)?.file.reload(project)
+}
+
 /// Where the tasks of `file` stand, or those of every plan that has been run.
 pub fn status(project: &Project, file: Option<&PlanFile>) -> Result<Report> {
-    let ledger = Ledger::open(project)?;
+    let (ledger, project) = (Ledger::open(project)?, &project.at_a_glance());
     let report = |known: Result<Known>| {
         let known = known?;
         known.status(project, &ledger, &known.survey(project, &ledger)?)

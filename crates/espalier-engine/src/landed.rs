@@ -2,14 +2,14 @@
 //! a rebase or a squash.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use bstr::BString;
 use espalier_core::task::{Task, Work};
 use espalier_git::{Commit, Oid, Repo};
 
-use crate::Result;
 use crate::archive::Proof;
+use crate::{Project, Result, lock};
 
 /// Marks a commit that `land` made. It names the task's intent, so it needs no receipt to be read.
 pub const TRAILER: &str = "Espalier-Landed: ";
@@ -70,21 +70,69 @@ impl Stretch {
     }
 }
 
+/// The latest commits of a branch. Plans and items that began at many different tips all find their
+/// landings here, so none has to read the history since its own.
+#[derive(Default)]
+pub struct Recent(Mutex<Option<Reach>>);
+
+struct Reach {
+    tip: Oid,
+    depth: usize,
+    ids: HashSet<Oid>,
+    trailers: HashSet<String>,
+}
+
+impl Recent {
+    fn reach(&self, repo: &Repo, tip: Oid, depth: usize) -> Result<()> {
+        let mut known = lock(&self.0);
+        if !known.as_ref().is_some_and(|known| known.tip == tip && known.depth >= depth) {
+            let Stretch { ids, trailers, .. } = Stretch::new(repo, None, tip, depth)?;
+            *known = Some(Reach { tip, depth, ids, trailers });
+        }
+        Ok(())
+    }
+
+    /// Having been asked twice for a stretch of its own, it reads twice as far, and so is asked ever more seldom.
+    fn expect_more(&self, repo: &Repo, tip: Oid, length: usize) -> Result<()> {
+        let depth = if self.finds(tip, |_| true) { (2 * length).next_power_of_two() } else { 0 };
+        self.reach(repo, tip, depth)
+    }
+
+    fn finds(&self, tip: Oid, is_in: impl Fn(&Reach) -> bool) -> bool {
+        lock(&self.0).as_ref().is_some_and(|known| known.tip == tip && is_in(known))
+    }
+
+    /// Those of `tasks` that `land` has put into the history of `tip`, for a clone that has no receipt of them.
+    pub fn by_trailer<'a>(&self, repo: &Repo, tip: Oid, tasks: &[&'a Task]) -> Result<HashSet<&'a str>> {
+        if !tasks.is_empty() {
+            self.reach(repo, tip, LOOK_BACK + tasks.len().next_multiple_of(LOOK_BACK / 5))?;
+        }
+        let has_landed = |task: &&&Task| {
+            self.finds(tip, |known| known.trailers.contains(&format!("{TRAILER}{}", task.identity.intent)))
+        };
+        Ok(tasks.iter().filter(has_landed).map(|task| &*task.id).collect())
+    }
+}
+
 /// Which of `proofs`, given with each after its needs, are in the history of `tip`. Joins are left
 /// to the caller, as they have no change of their own.
-pub fn landed(repo: &Repo, tip: Oid, proofs: &[Arc<Proof>]) -> Result<HashSet<Oid>> {
+pub fn landed(project: &Project, tip: Oid, proofs: &[Arc<Proof>]) -> Result<HashSet<Oid>> {
+    let (repo, recent) = (&project.repo, &project.recent);
     let mut stretches: HashMap<Oid, Stretch> = HashMap::new();
     let mut landed = HashSet::new();
     // Versions whose work went in as part of a dependent's squash.
     let mut carried: HashSet<&str> = HashSet::new();
     for proof in proofs.iter().rev() {
         let mut carries_needs = carried.contains(proof.task().version());
-        let mut is_in = carries_needs;
+        let mut is_in = carries_needs
+            || recent.finds(tip, |known| known.ids.contains(&proof.commit) || known.trailers.contains(&proof.trailer));
         if !is_in && proof.tip != tip {
             let stretch = match stretches.entry(proof.tip) {
                 std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
                 std::collections::hash_map::Entry::Vacant(new) => {
-                    new.insert(Stretch::new(repo, Some(proof.tip), tip, usize::MAX)?)
+                    let stretch = Stretch::new(repo, Some(proof.tip), tip, usize::MAX)?;
+                    recent.expect_more(repo, tip, stretch.commits.len())?;
+                    new.insert(stretch)
                 }
             };
             is_in = stretch.ids.contains(&proof.commit) || stretch.trailers.contains(&proof.trailer);
@@ -101,10 +149,4 @@ pub fn landed(repo: &Repo, tip: Oid, proofs: &[Arc<Proof>]) -> Result<HashSet<Oi
         carried.extend(proof.receipt.needs.iter().filter(|_| carries_needs).map(|need| need.version.as_str()));
     }
     Ok(landed)
-}
-
-/// Whether `land` has put a task into the history of `tip`, for a clone that has no receipt of it.
-pub fn by_trailer(repo: &Repo, tip: Oid, tasks: usize) -> Result<impl Fn(&Task) -> bool> {
-    let stretch = Stretch::new(repo, None, tip, LOOK_BACK + tasks)?;
-    Ok(move |task: &Task| stretch.trailers.contains(&format!("{TRAILER}{}", task.identity.intent)))
 }

@@ -68,7 +68,7 @@ pub use espalier_process::{Cancel, ignores_hangup, raise_open_file_limit};
 pub use eval::{EvalOptions, Experiment, Outlook};
 pub use follow::{events, transcript};
 pub use init::{Initialised, init};
-pub use known::status;
+pub use known::{plan_with, status};
 pub use land::{LandOptions, land};
 pub use live::{Preview, preview};
 pub use operate::{attach, operate, stop};

@@ -189,7 +189,7 @@ fn read(path: &Path) -> Result<(File, PathBuf)> {
     let unreadable = |error| {
         Error::usage(
             format!("cannot read {name}: {error}"),
-            "name a plan file; `espalier demo` makes one to start from",
+            "name a plan file; `espalier init` writes one to start from",
         )
     };
     fs::File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes)).map_err(unreadable)?;

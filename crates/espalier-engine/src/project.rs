@@ -1,9 +1,9 @@
 //! One repository on this machine: where its files are, and who is running what in it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use espalier_agents::{Agent, Env};
 use espalier_core::names;
@@ -11,11 +11,12 @@ use espalier_core::plan::Plan;
 use espalier_core::progress::Entry;
 use espalier_core::version::digest_bytes;
 use espalier_core::workflow::Binding;
-use espalier_git::{Context, Oid, Pool, Repo, When};
+use espalier_git::{Context, Listing, Oid, Pool, Repo, When};
 use etcetera::BaseStrategy;
 
 use crate::archive::ReadReceipts;
-use crate::{Cluster, Error, Forge, Result, Service, Source, Tool};
+use crate::landed::Recent;
+use crate::{Cluster, Error, Forge, Result, Service, Source, Tool, lock};
 
 /// A repository, with all that an embedding program adds to it. Clones share its workspaces.
 #[derive(Clone)]
@@ -23,6 +24,9 @@ pub struct Project {
     pub(crate) repo: Repo,
     pub(crate) pool: Arc<Pool>,
     pub(crate) receipts: ReadReceipts,
+    pub(crate) recent: Arc<Recent>,
+    /// Present in a view that lists each folder of refs only once.
+    pub(crate) listings: Option<Arc<Listings>>,
     /// `ESPALIER_HOME`.
     pub(crate) home: PathBuf,
     /// The operator's environment.
@@ -35,6 +39,7 @@ pub struct Project {
     pub(crate) cluster: Option<Cluster>,
 }
 
+type Listings = Mutex<HashMap<String, Arc<Listing>>>;
 type ResultSink = Arc<dyn Fn(&Entry) -> Result<(), String> + Send + Sync>;
 
 /// A source that has no settings.
@@ -98,6 +103,8 @@ impl Project {
             pool: Pool::new(&repo, home.join("pools").join(folder)).into(),
             repo,
             receipts: ReadReceipts::default(),
+            recent: Arc::default(),
+            listings: None,
             home,
             env: std::env::vars_os().collect(),
             services: BTreeMap::new(),
@@ -106,6 +113,19 @@ impl Project {
             sinks: Vec::new(),
             cluster: None,
         })
+    }
+
+    /// A view for one report on many plans. It does not see refs that are made after it has looked.
+    pub(crate) fn at_a_glance(&self) -> Self {
+        Self { listings: Some(Arc::default()), ..self.clone() }
+    }
+
+    pub(crate) fn listing(&self, folder: &str) -> Result<Arc<Listing>> {
+        let Some(listings) = &self.listings else { return Ok(Listing::of(&self.repo, folder)?.into()) };
+        let known = lock(listings).get(folder).cloned();
+        let listing = known.map_or_else(|| Listing::of(&self.repo, folder).map(Arc::new), Ok)?;
+        lock(listings).insert(folder.to_owned(), listing.clone());
+        Ok(listing)
     }
 
     /// Lets `source` and `forge` name this service.

@@ -48,7 +48,7 @@ impl<'a> Recorder<'a> {
         sink: Sink<'a>,
     ) -> Result<Self> {
         let (warning, notified) = (ledger.warning.take(), ledger.notified(&file.key)?);
-        let (key, name, branches) = (file.key.clone(), file.name.clone(), Branches::open(&project.repo, &file.key)?);
+        let (key, name, branches) = (file.key.clone(), file.name.clone(), Branches::open(project, &file.key)?);
         let mut recorder = Self {
             ledger,
             repo: project.repo.clone(),

@@ -71,7 +71,7 @@ impl PlanReport {
         standings: &[Standing],
         running: bool,
     ) -> Result<Self> {
-        let branches = Branches::open(&project.repo, &file.key)?;
+        let branches = Branches::open(project, &file.key)?;
         let mut usage = Usage::default();
         let mut tasks: Vec<Entry> = Vec::with_capacity(standings.len());
         // For each task that is not done: the entry of whatever holds it up, which may be itself.

@@ -39,14 +39,13 @@ pub fn survey_at(
 ) -> Result<Vec<Standing>> {
     let Some(first) = tasks.first() else { return Ok(Vec::new()) };
     let repo = &project.repo;
-    let receipts = Receipts::beside(repo, first, &project.receipts)?;
+    let receipts = Receipts::beside(project, first)?;
     let proofs: Vec<_> =
         tasks.par_iter().with_min_len(64).map(|task| receipts.for_intent(task)).collect::<Result<_>>()?;
     let with_code: Vec<_> = proofs.iter().flatten().filter(|proof| !proof.receipt.is_codeless).cloned().collect();
-    let in_history = tip.map(|tip| landed::landed(repo, tip, &with_code)).transpose()?.unwrap_or_default();
-    let lacks_receipts = proofs.iter().any(Vec::is_empty);
-    let has_trailer =
-        tip.filter(|_| lacks_receipts).map(|tip| landed::by_trailer(repo, tip, tasks.len())).transpose()?;
+    let in_history = tip.map(|tip| landed::landed(project, tip, &with_code)).transpose()?.unwrap_or_default();
+    let unproven: Vec<_> = tasks.iter().zip(&proofs).filter(|(_, it)| it.is_empty()).map(|(task, _)| &**task).collect();
+    let by_trailer = tip.map(|tip| project.recent.by_trailer(repo, tip, &unproven)).transpose()?.unwrap_or_default();
 
     let mut states: HashMap<&str, State> = HashMap::with_capacity(tasks.len());
     let mut standings = Vec::with_capacity(tasks.len());
@@ -60,7 +59,7 @@ pub fn survey_at(
         let is_landed = match &proof {
             Some(_) if task.work == Work::Join => needs_are_in(),
             Some(proof) => in_history.contains(&proof.commit),
-            None => has_trailer.as_ref().is_some_and(|has_trailer| has_trailer(task)),
+            None => by_trailer.contains(&*task.id),
         };
         let progress =
             Progress::recall(task, remembered.remove(&task.id), proof.as_ref().map(|proof| &proof.receipt), is_landed);

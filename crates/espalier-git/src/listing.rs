@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 
 use crate::{Context, Oid, Repo, Result};
 
+#[derive(Clone)]
 pub struct Listing {
     repo: Repo,
     folder: String,

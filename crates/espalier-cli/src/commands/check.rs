@@ -13,6 +13,7 @@ use crate::{signals, ui};
 #[derive(clap::Args)]
 pub struct Args {
     /// A plan, a workflow, or espalier.yaml
+    #[arg(default_value = "plan.yaml")]
     file: PathBuf,
     /// Also run each oracle that can run now, to see that it fails before the work
     #[arg(long)]

@@ -8,7 +8,7 @@ use crate::ui::progress::Display;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The plan file [default: every plan with verified tasks]
+    /// The plan file, or a task of the latest plan that has it [default: every plan with verified tasks]
     plan: Option<PathBuf>,
     /// Land only these tasks, and what they need
     #[arg(value_name = "TASK")]
@@ -21,8 +21,14 @@ pub struct Args {
     pr: bool,
 }
 
-pub fn run(session: &Session, args: Args) -> Result<Exit> {
-    let (project, file) = session.open(args.plan.as_deref())?;
+pub fn run(session: &Session, mut args: Args) -> Result<Exit> {
+    let is_a_task = |path: &mut PathBuf| !path.exists() && path.extension().is_none();
+    let task = args.plan.take_if(is_a_task).map(|id| id.to_string_lossy().into_owned());
+    let (project, mut file) = session.open(args.plan.as_deref())?;
+    if let Some(id) = task {
+        file = Some(espalier_engine::plan_with(&project, &id)?);
+        args.tasks.push(id);
+    }
     let options =
         LandOptions { onto: args.onto, tasks: args.tasks, as_pull_request: args.pr, interrupt: signals::interrupt() };
     let mut display = Display::new();

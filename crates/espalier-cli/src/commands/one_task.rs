@@ -38,7 +38,7 @@ pub fn run(session: &Session, args: Args) -> Result<Exit> {
     let task = TaskDraft::prompt(&args.prompt).oracle(&args.oracle);
     let task = task.set("smoke", args.smoke).set("agent", agent.cloned()).set("audit", args.audit);
     // Another prompt that starts with the same words is another plan.
-    let name = format!("{id}-{}", &digest(&(&args.prompt, &args.oracle))[..6]);
+    let name = format!("{id}-{}", &digest(&args.prompt)[..6]);
     let file = PlanDraft::new(&name).task(&id, task).build(&project)?;
     let report = run_plan(&project, &file, Vec::new(), None, args.land)?;
     Ok(session.conclude(&report, if args.land { is_landed } else { State::is_done }))

@@ -11,6 +11,7 @@ use crate::ui::progress::Display;
 #[derive(clap::Args)]
 pub struct Args {
     /// The plan file
+    #[arg(default_value = "plan.yaml")]
     plan: PathBuf,
     /// Run only these tasks, and what they need
     #[arg(value_name = "TASK")]

@@ -107,7 +107,7 @@ impl Display {
                     &format!("{id} in {}{url}", duration(took.unwrap_or_default())),
                 )
             }
-            State::Ready | State::Waiting if entry.cause == Some(Cause::Work) => self.line(
+            State::Ready | State::Waiting if entry.cause == Some(Cause::Work) && took.is_some() => self.line(
                 "failed",
                 &Style::new().yellow().bold(),
                 &format!("{id}, attempt {}: {why}", entry.attempts.max(1)),

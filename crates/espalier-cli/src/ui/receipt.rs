@@ -35,7 +35,8 @@ pub fn render(details: &Details) -> String {
     let effort = [
         (entry.attempts > 0).then(|| count(entry.attempts as usize, "attempt")),
         details.built_by.as_ref().map(|by| format!("built by {by}")),
-        (details.usage != Usage::default()).then(|| format!("{} tokens, {}", details.usage.tokens(), details.usage)),
+        (details.usage.tokens() > details.usage.unpriced_tokens).then(|| format!("{} tokens", details.usage.tokens())),
+        (details.usage != Usage::default()).then(|| details.usage.to_string()),
     ];
     let facts = [
         ("Work", beginning(&details.work, 600)),
@@ -94,6 +95,7 @@ pub fn evidence(title: &str, runs: &[Evidence], result: Option<&str>) -> String 
         return String::new();
     }
     let mut text = format!("{}\n", style(title).bold());
+    let base = runs.iter().find(|run| run.gate == Rung::Baseline).map(|run| &run.tree);
     for run in runs {
         let status = run.exit_status.map_or_else(|| "killed".to_owned(), |status| format!("exit {status}"));
         let on = match run.gate {
@@ -103,6 +105,7 @@ pub fn evidence(title: &str, runs: &[Evidence], result: Option<&str>) -> String 
             Rung::OldTests => "the result with the base's tests",
             Rung::Knockout => "the base with the new tests",
             _ if result == Some(&run.tree) => "the result",
+            _ if base == Some(&run.tree) => "the base",
             _ => "an earlier tree",
         };
         _ = writeln!(text, "  {:<10}{status:<9}{}", run.gate, headline(&run.command, 200));

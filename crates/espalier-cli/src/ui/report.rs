@@ -6,7 +6,7 @@ use std::fmt::Write;
 use console::style;
 use espalier_core::outcome::Reason;
 use espalier_core::progress::{Entry, State};
-use espalier_core::text::{count, printable, some_of};
+use espalier_core::text::{abridged, count, printable, some_of};
 use espalier_core::usage::Usage;
 use espalier_engine::{PlanReport, Report};
 use jiff::tz::TimeZone;
@@ -112,19 +112,13 @@ fn item(entries: &[&Entry]) -> String {
     }
     let is_busy = first.state == State::Running && !needs_person(first);
     if let Some(message) = first.message.as_ref().filter(|_| first.state != State::Skipped && !is_busy) {
-        _ = write!(text, "\n{:INDENT$}{}", "", hanging(&abridged(message), INDENT));
+        _ = write!(text, "\n{:INDENT$}{}", "", hanging(&abridged(message, MOST_LINES), INDENT));
     }
     if let Some(next) = first.next.as_ref().filter(|_| first.state != State::Waiting && !is_busy) {
         _ = write!(text, "\n{:INDENT$}{} {}", "", style("next:").cyan().bold(), printable(next));
+        if let Some((retry, _)) = next.split_once(" --allow ") {
+            _ = write!(text, "\n{:INDENT$}or, if that edit is not meant: {} --note '…'", "", printable(retry));
+        }
     }
     text + "\n"
-}
-
-/// The start of a message says what happened, and the end of any output says why.
-fn abridged(message: &str) -> String {
-    let lines: Vec<_> = message.lines().collect();
-    if lines.len() <= MOST_LINES {
-        return message.to_owned();
-    }
-    [&lines[..MOST_LINES / 3], &["…"], &lines[lines.len() - MOST_LINES * 2 / 3..]].concat().join("\n")
 }

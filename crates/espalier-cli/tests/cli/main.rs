@@ -9,6 +9,7 @@ mod contention;
 mod crashes;
 mod eval;
 mod filters;
+mod first_steps;
 mod gates;
 mod housekeeping;
 mod init;

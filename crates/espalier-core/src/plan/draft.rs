@@ -58,6 +58,7 @@ impl Draft {
                 "keep one, or split the task in two",
             );
         }
+        let asked_for_report = self.smoke_asks_for_report() && set("junit").is_none();
         for pair in pairs {
             if pair.value.is_false() {
                 self.places.remove(&*pair.key);
@@ -69,6 +70,15 @@ impl Draft {
                 self.set(reader, agents, pair);
             }
         }
+        // The report went with the smoke that has been replaced.
+        if asked_for_report && !self.smoke_asks_for_report() {
+            self.switch_off("junit");
+        }
+    }
+
+    fn smoke_asks_for_report(&self) -> bool {
+        let (smoke, reports) = (self.task.gates.smoke.as_deref().unwrap_or_default(), self.task.gates.junit.patterns());
+        !reports.is_empty() && (smoke.contains("junit") || reports.iter().any(|path| smoke.contains(path)))
     }
 
     fn set(&mut self, reader: &mut Reader, agents: &Agents, Pair { key, value, .. }: &Pair) -> Option<()> {

@@ -78,6 +78,8 @@ fn next_step(plan: &str, task: &Task, progress: &Progress, failure: Option<&Fail
         (_, Some(failure)) if matches!(failure.reason, Reason::Held | Reason::TooManyRuns | Reason::Publish) => {
             about("retry", "")
         }
+        // Such a plan was given as text, so its user does not know it by its file.
+        (State::Verified, _) if plan.contains(".git/espalier/") => "espalier land".to_owned(),
         (State::Verified, _) => format!("espalier land {}", shell_word(plan)),
         (State::Running | State::Draining, Some(failure)) if failure.reason == Reason::NeedsPerson => {
             about("attach", "")

@@ -1,10 +1,12 @@
 //! `node/<id>` and `quarantine/<id>`. They only show results, and never take a name that is in use.
 
+use std::sync::Arc;
+
 use espalier_core::names::{self, Shelf};
 use espalier_core::progress::{Progress, State};
 use espalier_git::{Expect, Listing, Oid, Repo};
 
-use crate::{Error, Result};
+use crate::{Error, Project, Result};
 
 const FOLDER: &str = "refs/heads/";
 
@@ -12,7 +14,7 @@ pub struct Branches {
     repo: Repo,
     plan_key: String,
     /// Every local branch, by its short name.
-    tips: Listing,
+    tips: Arc<Listing>,
 }
 
 fn full(branch: &str) -> String {
@@ -26,8 +28,8 @@ fn place(progress: &Progress) -> Option<(Shelf, Oid)> {
 }
 
 impl Branches {
-    pub fn open(repo: &Repo, plan_key: &str) -> Result<Self> {
-        Ok(Self { repo: repo.clone(), plan_key: plan_key.to_owned(), tips: Listing::of(repo, FOLDER)? })
+    pub fn open(project: &Project, plan_key: &str) -> Result<Self> {
+        Ok(Self { repo: project.repo.clone(), plan_key: plan_key.to_owned(), tips: project.listing(FOLDER)? })
     }
 
     /// The branch that shows the task's latest commit.
@@ -43,7 +45,7 @@ impl Branches {
         }
         self.try_align(id, progress, own).or_else(|_| {
             // The user may have changed a branch since they were listed.
-            self.tips = Listing::of(&self.repo, FOLDER)?;
+            self.tips = Listing::of(&self.repo, FOLDER)?.into();
             self.try_align(id, progress, own)
         })
     }
@@ -57,7 +59,7 @@ impl Branches {
             let name = names.find(|name| self.is_movable(name, own) || self.is_free(name));
             let name = name.ok_or_else(|| Error::System(format!("cannot find a free branch name for `{id}`")))?;
             self.repo.set_ref(&full(&name), commit, Expect::Exactly(self.tips.get(&name)))?;
-            self.tips.note(&name, Some(commit));
+            Arc::make_mut(&mut self.tips).note(&name, Some(commit));
         }
         let current = self.of(id, progress);
         self.movable(id, own)
@@ -76,7 +78,7 @@ impl Branches {
     pub fn delete(&mut self, name: &str) -> Result<()> {
         let tip = self.tips.get(name);
         self.repo.delete_refs(&[&full(name)], Expect::Exactly(tip))?;
-        self.tips.note(name, None);
+        Arc::make_mut(&mut self.tips).note(name, None);
         Ok(())
     }
 

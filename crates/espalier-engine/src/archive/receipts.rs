@@ -9,7 +9,7 @@ use espalier_core::task::Task;
 use espalier_git::{Expect, Listing, Oid, Patch, Repo, When};
 
 use super::Label;
-use crate::{Error, Result, lock};
+use crate::{Error, Project, Result, lock};
 
 const FOLDER: &str = "refs/espalier/receipts/";
 
@@ -70,7 +70,7 @@ const MOST_REMEMBERED: usize = 20_000;
 /// The receipts that the repository had when this was opened.
 pub struct Receipts {
     repo: Repo,
-    refs: Listing,
+    refs: Arc<Listing>,
     known: ReadReceipts,
 }
 
@@ -85,12 +85,12 @@ impl Receipts {
     }
 
     pub fn open(repo: &Repo) -> Result<Self> {
-        Ok(Self { repo: repo.clone(), refs: Listing::of(repo, FOLDER)?, known: ReadReceipts::default() })
+        Ok(Self { repo: repo.clone(), refs: Listing::of(repo, FOLDER)?.into(), known: ReadReceipts::default() })
     }
 
     /// Those of the experiment that `task` is a trial of, or else all ordinary ones.
-    pub fn beside(repo: &Repo, task: &Task, known: &ReadReceipts) -> Result<Self> {
-        Ok(Self { repo: repo.clone(), refs: Listing::of(repo, &folder(task))?, known: known.clone() })
+    pub fn beside(project: &Project, task: &Task) -> Result<Self> {
+        Ok(Self { repo: project.repo.clone(), refs: project.listing(&folder(task))?, known: project.receipts.clone() })
     }
 
     /// The valid receipts for any version of `task` that has its work and oracle.

@@ -65,7 +65,9 @@ fn missing_agent(ladder: &Ladder, to_run: &[&Task], order: Option<&Order>) -> Op
         let idle_builders = if only_judges { task.policy.agents.len() } else { 0 };
         for choice in task.agents().skip(idle_builders).filter(|choice| seen.insert(&choice.name)) {
             if let Some(lack) = ladder.shop.lack(choice).or_else(|| ladder.shop.signed_out(task, choice)) {
-                return Some(lack);
+                let is_auditor = !task.policy.agents.contains(choice);
+                let way_out = format!(", or give `{}` no auditor with `audit: false`", task.id);
+                return Some(if is_auditor { lack + &way_out } else { lack });
             }
         }
     }
@@ -74,7 +76,9 @@ fn missing_agent(ladder: &Ladder, to_run: &[&Task], order: Option<&Order>) -> Op
 
 pub fn uncommitted(project: &Project, file: &PlanFile) -> Option<String> {
     let mut paths = project.repo.uncommitted().ok()?;
-    paths.retain(|path| Some(&**path) != file.inner_path() && path != "espalier.yaml");
+    paths.retain(|path| {
+        Some(&**path) != file.inner_path() && path != "espalier.yaml" && !path.starts_with(".espalier/")
+    });
     (!paths.is_empty())
         .then(|| format!("Uncommitted changes are not in the base that tasks build on: {}.", some_of(&paths, 3)))
 }

@@ -54,7 +54,7 @@ pub fn from_plan(project: &Project, ledger: &Ledger, file: &PlanFile, tip: Oid) 
 }
 
 fn setting_on(tip: Oid, project: &Project, file: &PlanFile, groundwork: &Groundwork, task: &Task) -> Result<Setting> {
-    let base = assemble(&project.repo, tip, task, groundwork.ingredients(task, tip))?;
+    let base = assemble(project, tip, task, groundwork.ingredients(task, tip))?;
     let proven = groundwork.needs_of(task).into_iter().filter(|need| !matches!(need.footing, Footing::Unproven));
     Ok(Setting {
         task: task.id.clone(),

@@ -27,6 +27,12 @@ pub fn baseline(bench: &mut Bench, task: &Task) -> Result<Vec<String>, Stop> {
         Err(Stop::Failed(failure)) if has_conflicts && failure.reason == Reason::Setup => return note(conflicted),
         run => run?,
     };
+    if let Some(program) = missing_program(task, &run) {
+        let what = format!(
+            "The oracle cannot start, as there is no program `{program}`.\nCorrect the command, or add a `setup` that installs it."
+        );
+        return Err(Failure::of_plan(Reason::Oracle, run.explain(&what)).into());
+    }
     match (oracle_holds(oracle, &run), must_hold) {
         (Ok(()), true) => Ok(Vec::new()),
         (Ok(()), false) if may_hold => note("Its oracle passes on the base too, so it was never shown to fail."),
@@ -55,4 +61,15 @@ pub fn baseline(bench: &mut Bench, task: &Task) -> Result<Vec<String>, Stop> {
         }
         (Err(_), false) => Ok(Vec::new()),
     }
+}
+
+/// The program that the command starts with, if it is not on PATH and no work can put it there.
+fn missing_program<'a>(task: &Task, run: &'a Run) -> Option<&'a str> {
+    let (command, surroundings) = (&run.evidence.command, &task.surroundings);
+    let program = command.split_whitespace().next().filter(|word| !word.contains('/'))?;
+    let is_missing =
+        [": not found", ": command not found"].iter().any(|it| run.output.contains(&format!(" {program}{it}")));
+    let may_be_mended =
+        surroundings.setup.is_some() || surroundings.env.contains_key("PATH") || command.contains([';', '|', '\n']);
+    (run.ending == Ending::Exited(127) && is_missing && !may_be_mended).then_some(program)
 }

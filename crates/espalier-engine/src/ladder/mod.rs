@@ -145,7 +145,7 @@ impl<'a> Ladder<'a> {
         };
         let held: Vec<_> =
             ingredients.iter().map(|proof| proof.commit).chain(project.repo.read_ref(&self.target)?).collect();
-        let base = assemble(&project.repo, tips.own, task, ingredients)?;
+        let base = assemble(project, tips.own, task, ingredients)?;
         if !held.contains(&base.commit) {
             self.trees.pin(&task.id, base.commit)?;
         }

@@ -57,6 +57,7 @@ pub fn land(project: &Project, file: Option<&PlanFile>, options: &LandOptions, s
 
 /// The plans with verified work, oldest first, or else the latest plan.
 fn plans_to_land(project: &Project) -> Result<Vec<PlanFile>> {
+    let project = &project.at_a_glance();
     let ledger = Ledger::open(project)?;
     let (mut files, mut latest) = (Vec::new(), None);
     for record in ledger.plans()?.iter().rev() {

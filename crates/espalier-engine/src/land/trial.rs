@@ -83,7 +83,8 @@ pub fn land_one(
     let approach = Approach { shop, target, exclusive: &exclusive, cancel, listener: &|_| {} };
     for _ in 0..TRIES {
         let tip = repo.read_ref(target)?;
-        if tip.map(|tip| landed::landed(repo, tip, proofs)).transpose()?.is_some_and(|found| !found.is_empty()) {
+        if tip.map(|tip| landed::landed(shop.project, tip, proofs)).transpose()?.is_some_and(|found| !found.is_empty())
+        {
             return Ok(());
         }
         let (head, mut rejections) = approach.sift(tip, &[task], proofs)?;

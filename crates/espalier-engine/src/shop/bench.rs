@@ -9,7 +9,7 @@ use espalier_core::globs::Globs;
 use espalier_core::outcome::{Cause, Failure, Reason};
 use espalier_core::receipt::{Cache, Conditions, Evidence, NO_SANDBOX, Rung};
 use espalier_core::task::{AgentChoice, Oracle, Sandbox, Task};
-use espalier_core::text::{duration, ending, headline};
+use espalier_core::text::{duration, ending, headline, without_passes};
 use espalier_core::usage::Usage;
 use espalier_core::version::digest;
 use espalier_exam::Reach;
@@ -76,12 +76,12 @@ impl Run {
 
     /// `what` happened, and then the end of the output.
     pub fn explain(&self, what: &str) -> String {
-        format!("{what}\n{}", ending(&self.output, 4000)).trim_end().to_owned()
+        format!("{what}\n{}", ending(&without_passes(&self.output), 4000)).trim_end().to_owned()
     }
 
     /// As in "`make test` exited 2".
     pub fn summary(&self) -> String {
-        format!("`{}` {}", headline(&self.evidence.command, 200), self.ending)
+        format!("`{}` {}", headline(&self.evidence.command, 100), self.ending)
     }
 }
 

@@ -92,6 +92,12 @@ fn existing(path: &Path, is_folder: bool) -> PathBuf {
     real(path)
 }
 
+fn is_built_with_java(checkout: &Path) -> bool {
+    let signs = ["pom.xml", "gradlew", "build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"];
+    let folders = checkout.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    folders.chain([checkout.to_owned()]).any(|folder| signs.iter().any(|sign| folder.join(sign).exists()))
+}
+
 impl Confinement {
     pub fn new(project: &Project, plan: &Plan, plan_path: Option<&Path>) -> Self {
         let variable =
@@ -101,7 +107,9 @@ impl Confinement {
             ["GOMODCACHE", "GOCACHE"].into_iter().filter_map(variable).map(|path| existing(&path, true)).collect();
         for (program, moved_by, usual, paths) in CACHES {
             let Some(parent) = variable(moved_by).or_else(|| Some(home.as_ref()?.join(usual))) else { continue };
-            if which::which_in(program, search_path, "/").is_ok() {
+            // Java is on many a machine that builds nothing with it.
+            let is_used = || program != "java" || parent.exists() || is_built_with_java(project.checkout());
+            if which::which_in(program, search_path, "/").is_ok() && is_used() {
                 for path in paths {
                     writable.push(existing(&parent.join(path), path.ends_with('/')));
                     _ = std::fs::File::create_new(parent.join(path));
