@@ -14,6 +14,10 @@ use espalier_engine::{Error, Result};
 
 use crate::commands::{Command, Exit, Session};
 
+/// With glibc's, the short-lived buffers of zlib leave holes that grow by 90 kB for each receipt read.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Runs coding agents unattended, and lands only what was proven.
 #[derive(Parser)]
 #[command(

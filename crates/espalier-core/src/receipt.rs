@@ -57,7 +57,7 @@ pub struct Need {
     pub id: String,
     pub version: String,
     /// Present if its oracle was among this task's gates.
-    pub judged_by: Option<Task>,
+    pub judged_by: Option<Box<Task>>,
 }
 
 words! {

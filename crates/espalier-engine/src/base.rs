@@ -189,6 +189,23 @@ fn steps_after(repo: &Repo, proofs: &[Arc<Proof>], mut steps: Vec<Step>, mut tak
     Ok(steps)
 }
 
+/// A need that was built on this very tip already holds all that is below it. Returns the one that
+/// holds the most, and which of `ingredients` those are.
+fn head_start(repo: &Repo, tip: Oid, task: &Task, ingredients: &[Arc<Proof>]) -> Result<(Option<Step>, Vec<bool>)> {
+    const MOST_COMPARED: usize = 4;
+    let needs: HashSet<_> = task.needs.iter().collect();
+    let is_candidate = |at: &usize| ingredients[*at].tip == tip && needs.contains(&ingredients[*at].task().id);
+    let mut best: (Option<Step>, _) = (None, vec![false; ingredients.len()]);
+    for top in (0..ingredients.len()).rev().filter(is_candidate).take(MOST_COMPARED) {
+        let mut taken = vec![false; ingredients.len()];
+        let step = take_with_needs(repo, ingredients, top, &mut taken)?;
+        if best.0.as_ref().is_none_or(|best| step.members.len() > best.members.len()) {
+            best = (Some(step), taken);
+        }
+    }
+    Ok(best)
+}
+
 /// Merges `ingredients` onto `tip`. The same ingredients always give the same commit.
 pub fn assemble(project: &Project, tip: Oid, task: &Task, mut ingredients: Vec<Arc<Proof>>) -> Result<Base> {
     let repo = &project.repo;
@@ -201,10 +218,7 @@ pub fn assemble(project: &Project, tip: Oid, task: &Task, mut ingredients: Vec<A
     if ingredients.iter().all(|proof| proof.task().work == Work::Join && proof.tip != tip) {
         return Base::at(repo, tip);
     }
-    // A need that was built on this very tip already holds all that is below it.
-    let mut taken = vec![false; ingredients.len()];
-    let head_start = ingredients.iter().rposition(|proof| proof.tip == tip && task.needs.contains(&proof.task().id));
-    let first = head_start.map(|top| take_with_needs(repo, &ingredients, top, &mut taken)).transpose()?;
+    let (first, taken) = head_start(repo, tip, task, &ingredients)?;
     let resolves_more =
         ingredients.iter().zip(&taken).any(|(proof, taken)| !taken && !proof.receipt.conflicts.is_empty());
     let steps = match first {

@@ -98,6 +98,10 @@ fn find(project: &Project, commit: &Commit) -> Result<Result<Proof, String>> {
 
 fn makes_same_change(project: &Project, commit: &Commit, proof: &Proof) -> Result<bool> {
     let repo = &project.repo;
+    // A pull request that answers feedback puts the whole judged tree on top of what it had.
+    if commit.tree == proof.change.to && repo.merge_base(commit.id, proof.base)? == Some(proof.base) {
+        return Ok(true);
+    }
     let before = match commit.parents[..] {
         [] => repo.empty_tree(),
         [parent] => repo.commit(parent)?.tree,
@@ -118,7 +122,7 @@ fn run_again(
     let receipt = &proof.receipt;
     let mut tasks: Vec<_> = [&receipt.task]
         .into_iter()
-        .chain(receipt.needs.iter().filter_map(|need| need.judged_by.as_ref()))
+        .chain(receipt.needs.iter().filter_map(|need| need.judged_by.as_deref()))
         .cloned()
         .collect();
     let left_out = &mut verification.not_rerun;

@@ -70,9 +70,13 @@ impl Tail {
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
-        self.bytes.extend(bytes);
-        let excess = self.bytes.len().saturating_sub(self.most);
-        self.bytes.drain(..excess);
+        let excess = (self.bytes.len() + bytes.len()).saturating_sub(self.most);
+        let old = excess.min(self.bytes.len());
+        self.bytes.drain(..old);
+        // Left to double, it could take twice its limit, for each of hundreds of agents.
+        let room = (self.bytes.len() + bytes.len()).next_power_of_two().min(self.most);
+        self.bytes.reserve_exact(room - self.bytes.len());
+        self.bytes.extend(&bytes[excess - old..]);
         self.dropped += excess as u64;
     }
 
@@ -158,6 +162,15 @@ impl Drop for Log {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_tail_keeps_the_last_bytes_however_they_come() {
+        for writes in [&["ab", "cde", "", "fg"][..], &["a", "bcdefg"], &["abcdefg"]] {
+            let mut tail = Tail::new(3);
+            writes.iter().for_each(|bytes| tail.push(bytes.as_bytes()));
+            assert_eq!((&*tail.text(), tail.dropped), ("efg", 4));
+        }
+    }
 
     /// What a reader of the file sees after each write.
     fn seen(secrets: &[&str], writes: &[&[u8]]) -> Vec<String> {

@@ -42,6 +42,7 @@ pub fn run(session: &Session, args: Args) -> Result<Exit> {
         0 if file.plan.workflow.is_some() => {
             format!("{0} is valid. `espalier watch {0} --dry-run` asks its source.", file.name)
         }
+        0 if checked.tasks.is_empty() => format!("{} is valid.", file.name),
         0 => format!("{} is valid: {}.", file.name, count(checked.tasks.len(), "task")),
         _ => format!("{} is valid, but {} would be blocked before any work.", file.name, count(unfit, "task")),
     };

@@ -64,8 +64,18 @@ impl Proof {
 #[derive(Clone, Default)]
 pub struct ReadReceipts(Arc<Mutex<HashMap<Oid, Arc<Proof>>>>);
 
-/// A watch meets ever more receipts, so past this many they are all forgotten.
-const MOST_REMEMBERED: usize = 20_000;
+impl ReadReceipts {
+    /// A watch meets ever more receipts, so past this many they are all forgotten.
+    const MOST: usize = 20_000;
+
+    fn remember(&self, id: Oid, proof: &Arc<Proof>) {
+        let mut known = lock(&self.0);
+        if known.len() >= Self::MOST {
+            known.clear();
+        }
+        known.insert(id, proof.clone());
+    }
+}
 
 /// The receipts that the repository had when this was opened.
 pub struct Receipts {
@@ -124,11 +134,7 @@ impl Receipts {
             return Ok(Some(proof.clone()));
         }
         let Ok(proof) = self.read(id)?.map(Arc::new) else { return Ok(None) };
-        let mut known = lock(&self.known.0);
-        if known.len() >= MOST_REMEMBERED {
-            known.clear();
-        }
-        known.insert(id, proof.clone());
+        self.known.remember(id, &proof);
         Ok(Some(proof))
     }
 
@@ -155,8 +161,10 @@ impl Receipts {
     }
 
     /// The one commit point: once this returns, the task is verified, whatever happens next.
-    pub fn publish(repo: &Repo, proof: &Proof) -> Result<()> {
+    pub fn publish(project: &Project, proof: &Arc<Proof>) -> Result<()> {
+        let repo = &project.repo;
         let stored = repo.write_commit(proof.change.to, &[proof.commit], &proof.receipt.to_message(), When::Now)?;
+        project.receipts.remember(stored, proof);
         Ok(repo.set_ref_durably(&Self::name(proof.task()), stored, Expect::Anything)?)
     }
 

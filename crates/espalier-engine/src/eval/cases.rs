@@ -113,7 +113,7 @@ fn replay(
         task: task.id.clone(),
         base: receipt.base.clone(),
         conflicts: receipt.conflicts.clone(),
-        needs: receipt.needs.iter().filter_map(|need| need.judged_by.clone()).collect(),
+        needs: receipt.needs.iter().filter_map(|need| need.judged_by.as_deref().cloned()).collect(),
         goal: receipt.goal.clone(),
         tools: None,
     };

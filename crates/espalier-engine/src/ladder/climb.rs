@@ -40,8 +40,8 @@ impl Attempt<'_, '_> {
         self.bench.reach(Rung::Publish);
         let proof =
             Proof::new(repo, receipt).map_err(|flaw| Error::System(format!("cannot publish a receipt, as {flaw}")))?;
-        Receipts::publish(repo, &proof)?;
         let proof = Arc::new(proof);
+        Receipts::publish(self.ladder.shop.project, &proof)?;
         lock(self.ladder.groundwork).add(self.job.task.clone(), proof.clone());
         Ok(proof)
     }
@@ -115,7 +115,7 @@ impl Attempt<'_, '_> {
                 .needs
                 .iter()
                 .find(|(it, _)| it.id == need.task.id)
-                .map(|(it, _)| Task { work: Work::Join, ..it.without_secrets() }),
+                .map(|(it, _)| Task { work: Work::Join, ..it.without_secrets() }.into()),
         };
         let mut usage = progress.usage;
         usage += self.bench.usage;

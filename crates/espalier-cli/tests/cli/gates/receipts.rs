@@ -147,3 +147,14 @@ fn a_rerun_exposes_a_careful_forgery() {
     forge(&w, &commit, |receipt| receipt["allowed"] = json!(["check.sh"]));
     w.espalier(&["verify", &commit, "--rerun"]).says("Edits to check.sh were allowed");
 }
+
+#[test]
+fn the_judged_tree_on_top_of_an_earlier_revision_is_verified() {
+    let w = World::new();
+    w.run(&w.plan("", json!({"t": makes("t")}))).exits(0);
+    w.commit(&[("t", "an earlier revision\n")]);
+    let message = w.git(&["log", "-1", "--format=%B", "node/t"]);
+    let on_top = |tree: &str| w.git(&["commit-tree", "-p", "HEAD", "-m", &message, tree]);
+    w.espalier(&["verify", &on_top("node/t^{tree}")]).exits(0);
+    w.espalier(&["verify", &on_top("HEAD^{tree}")]).exits(1);
+}
