@@ -74,6 +74,9 @@ class Lab:
     def espalier(self, repo: Path, *argv: object, exits: int = 0) -> Cost:
         return self.time(repo, self.binary, *argv, exits=exits)
 
+    def seconds(self, repo: Path, *argv: object) -> float:
+        return self.espalier(repo, *argv).seconds
+
     def medians(self, *trials: Callable[[], float], rounds: int | None = None) -> list[float]:
         """Takes turns between the trials, each on a disk that has caught up with the one before."""
         results: list[list[float]] = [[] for _ in trials]

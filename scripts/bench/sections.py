@@ -11,6 +11,7 @@ import time
 import urllib.request
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from lab import Json, Lab, row, show
@@ -192,6 +193,27 @@ def proof(lab: Lab) -> None:
     )
 
 
+def others(lab: Lab) -> None:
+    def times(size: int) -> dict[str, float]:
+        repo, plan = lab.repo(10 * size), lab.plan("layered", size)
+        for _ in range(size // 10):
+            lab.espalier(repo, "run", lab.plan("wide", 1), "--land")
+        lab.espalier(repo, "run", plan)
+        task = list(json.loads(plan.read_text())["tasks"])[-1]
+        readers = ["status", "events", "stats", "log TASK", "show TASK --diff", "verify node/TASK", "clean --dry-run"]
+        found = {}
+        for command in [*readers, "install --agent claude --dry-run", "check PLAN --graph"]:
+            words = command.replace("TASK", task).replace("PLAN", str(plan)).split()
+            found[command] = lab.medians(partial(lab.seconds, repo, *words))[0]
+        for command in ("land", "init", "clean"):
+            found[command] = lab.medians(partial(lab.seconds, repo, command), rounds=1)[0]
+        return found
+
+    small, large = times(100), times(1_000)
+    for command, seconds in large.items():
+        row(f"`{command}`", seconds, small[command], "at a tenth of the size")
+
+
 def watch(lab: Lab) -> None:
     repo, workflow = lab.repo(200), lab.root / "WORKFLOW.md"
     items = [{"id": at, "version": 1, "title": f"Item {at}", "hold": "Not yet."} for at in range(100_000)]
@@ -264,5 +286,5 @@ def cluster(lab: Lab) -> None:
 
 ALL: dict[str, Callable[[Lab], None]] = {
     section.__name__: section
-    for section in (overhead, real, first, rust, cache, scale, agents, reports, land, proof, watch, cluster)
+    for section in (overhead, real, first, rust, cache, scale, agents, reports, land, proof, others, watch, cluster)
 }
