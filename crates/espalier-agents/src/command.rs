@@ -43,7 +43,7 @@ pub fn unavailable(how: &str) -> End {
 impl Agent for CommandAgent {
     fn take_turn(&self, turn: Turn, listener: &mut dyn FnMut(Note)) -> io::Result<Reply> {
         let launch = shell_command(&turn, &self.command);
-        let (mut answer, mut errors) = (Tail::new(128 << 10), Tail::new(1 << 10));
+        let (mut answer, mut errors) = (Tail::new(64 << 10), Tail::new(1 << 10));
         let exit = launch.run(turn.prompt.as_bytes(), &mut |stream, bytes: &[u8]| {
             if stream == Stream::Out { &mut answer } else { &mut errors }.push(bytes);
             listener(Note::Output(bytes));

@@ -14,10 +14,6 @@ use espalier_engine::{Error, Result};
 
 use crate::commands::{Command, Exit, Session};
 
-/// With glibc's, the short-lived buffers of zlib leave holes that grow by 90 kB for each receipt read.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// Runs coding agents unattended, and lands only what was proven.
 #[derive(Parser)]
 #[command(
@@ -61,6 +57,6 @@ fn start(cli: Cli, session: &Session) -> Result<Exit> {
         };
         std::env::set_current_dir(directory).map_err(unusable)?;
     }
-    espalier_engine::raise_open_file_limit();
+    espalier_engine::prepare_for_many_tasks();
     cli.command.run(session)
 }

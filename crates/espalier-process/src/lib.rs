@@ -11,6 +11,6 @@ mod supervisor;
 mod wire;
 
 pub use log::{Log, Redactor, Tail};
-pub use platform::{ignores_hangup, machine, open_terminal, raise_open_file_limit};
+pub use platform::{ignores_hangup, machine, open_terminal, prepare_for_many_tasks};
 pub use sandbox::{Sandbox, sandbox_on_offer};
 pub use supervisor::{Cancel, Command, Ending, Exit, Stream, Watcher};

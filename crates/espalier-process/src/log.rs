@@ -11,6 +11,8 @@ const MASK: &[u8] = b"[redacted]";
 /// How much of the start and of the end of one section is kept.
 const HEAD: usize = 8 << 20;
 const TAIL: usize = 128 << 10;
+/// How much of its end the caller gets.
+const RECENT: usize = 64 << 10;
 
 #[derive(Clone, Default)]
 pub struct Redactor {
@@ -73,9 +75,10 @@ impl Tail {
         let excess = (self.bytes.len() + bytes.len()).saturating_sub(self.most);
         let old = excess.min(self.bytes.len());
         self.bytes.drain(..old);
-        // Left to double, it could take twice its limit, for each of hundreds of agents.
-        let room = (self.bytes.len() + bytes.len()).next_power_of_two().min(self.most);
-        self.bytes.reserve_exact(room - self.bytes.len());
+        // Growing step by step would leave each of hundreds of agents with as much again in freed buffers.
+        if self.bytes.len() + bytes.len() > 4 << 10 {
+            self.bytes.reserve_exact(self.most - self.bytes.len());
+        }
         self.bytes.extend(&bytes[excess - old..]);
         self.dropped += excess as u64;
     }
@@ -106,7 +109,7 @@ impl Log {
             pending: Vec::new(),
             written: 0,
             overflow: Tail::new(TAIL),
-            recent: Tail::new(TAIL),
+            recent: Tail::new(RECENT),
         }
     }
 
@@ -133,7 +136,7 @@ impl Log {
             _ = writeln!(self.file, "\n[{} bytes left out]", overflow.dropped);
         }
         _ = self.file.write_all(overflow.text().as_bytes());
-        let recent = std::mem::replace(&mut self.recent, Tail::new(TAIL)).text();
+        let recent = std::mem::replace(&mut self.recent, Tail::new(RECENT)).text();
         if !recent.is_empty() && !recent.ends_with('\n') {
             _ = self.file.write_all(b"\n");
         }

@@ -143,7 +143,7 @@ impl Command {
         [feed.as_fd(), out.as_fd(), err.as_fd()].iter().try_for_each(|pipe| ioctl_fionbio(pipe, true))?;
         let mut feed = Some(Feed { pipe: feed, bytes: input.into(), written: 0 });
         let mut outputs = vec![(Stream::Out, out), (Stream::Err, err)];
-        let mut buffer = vec![0; 32 << 10];
+        let mut buffer = vec![0; 16 << 10];
         let (mut cut_short, mut stop_by) = (None, None);
         loop {
             feed = feed.and_then(|feed| feed.advance(watcher));
@@ -168,7 +168,7 @@ impl Command {
         let reply = wire::receive(&keeper.socket);
         for (stream, pipe) in &outputs {
             // Bounded, as a writer may survive where the keeper did not.
-            (0..128).take_while(|_| forward(*stream, pipe, &mut buffer, watcher) == Flow::More).for_each(drop);
+            (0..256).take_while(|_| forward(*stream, pipe, &mut buffer, watcher) == Flow::More).for_each(drop);
         }
         match reply.map_err(|_| io::Error::other("the process that supervised the command was killed"))?.0 {
             Reply::Ended { code, signal, sandbox } => {
