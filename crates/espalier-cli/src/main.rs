@@ -10,9 +10,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use espalier_engine::{Error, Result};
+use espalier_engine::{Error, Heap, Result};
 
 use crate::commands::{Command, Exit, Session};
+
+#[global_allocator]
+static HEAP: Heap = Heap;
 
 /// Runs coding agents unattended, and lands only what was proven.
 #[derive(Parser)]
@@ -57,6 +60,6 @@ fn start(cli: Cli, session: &Session) -> Result<Exit> {
         };
         std::env::set_current_dir(directory).map_err(unusable)?;
     }
-    espalier_engine::prepare_for_many_tasks();
+    espalier_engine::raise_open_file_limit();
     cli.command.run(session)
 }

@@ -64,7 +64,7 @@ pub use espalier_core::outcome::{Cause, Reason};
 pub use espalier_core::progress::{Entry, State};
 pub use espalier_core::reconciler::Order;
 pub use espalier_core::tool::{Effect, ToolSpec};
-pub use espalier_process::{Cancel, ignores_hangup, prepare_for_many_tasks};
+pub use espalier_process::{Cancel, Heap, ignores_hangup, raise_open_file_limit};
 pub use eval::{EvalOptions, Experiment, Outlook};
 pub use follow::{events, transcript};
 pub use init::{Initialised, init};

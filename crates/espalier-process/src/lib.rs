@@ -3,6 +3,7 @@
 //! Every command is started by a *keeper*, a small helper process that applies the sandbox and ends
 //! all of the command's descendants, even if the conductor is killed. Platform code lives here.
 
+mod heap;
 mod keeper;
 mod log;
 mod platform;
@@ -10,7 +11,8 @@ mod sandbox;
 mod supervisor;
 mod wire;
 
+pub use heap::Heap;
 pub use log::{Log, Redactor, Tail};
-pub use platform::{ignores_hangup, machine, open_terminal, prepare_for_many_tasks};
+pub use platform::{ignores_hangup, machine, open_terminal, raise_open_file_limit};
 pub use sandbox::{Sandbox, sandbox_on_offer};
 pub use supervisor::{Cancel, Command, Ending, Exit, Stream, Watcher};

@@ -18,20 +18,8 @@ pub fn machine() -> String {
     format!("{name} {release} {processor}, {cores} cores")
 }
 
-/// Changes two settings of the whole process, so it is for a program's `main` to call.
-pub fn prepare_for_many_tasks() {
-    raise_open_file_limit();
-    // On glibc's heap, each of zlib's short-lived buffers leaves a hole: a gigabyte over 10,000 tasks.
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    #[expect(unsafe_code, reason = "no safe call tunes the allocator")]
-    // SAFETY: the call takes no pointer, and changes only where later allocations are placed.
-    unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 40_000);
-    }
-}
-
 /// Each running task holds about ten files open, and the usual soft limit is 1024.
-fn raise_open_file_limit() {
+pub fn raise_open_file_limit() {
     const ENOUGH: u64 = 16_384;
     let mut limit = getrlimit(Resource::Nofile);
     if limit.current.is_some_and(|current| current < ENOUGH) {
