@@ -148,5 +148,9 @@ fn fails_anew(alone: &Run, before: &Run, own_words: &HashSet<String>) -> Option<
     }
     let known: HashSet<_> = words(&before.output).collect();
     let names_new_test = words(&alone.output).any(|word| own_words.contains(word) && !known.contains(word));
+    // With no tests at all, a runner may fail and report nothing.
+    if alone.report.as_ref().is_ok_and(|report| report.has_failures()) {
+        return names_new_test.then_some(true);
+    }
     (!alone.output.trim().is_empty()).then_some(names_new_test || alone.ending != before.ending)
 }
