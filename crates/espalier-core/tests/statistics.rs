@@ -16,6 +16,7 @@ fn named(variants: &[Vec<Tally>]) -> Vec<Scores> {
 
 /// R. G. Newcombe, "Two-sided confidence intervals for the single proportion: comparison of seven
 /// methods", Statistics in Medicine 17 (1998), 857-872: the worked examples, by method 3.
+/// SciPy 1.17 gives the same, from `binomtest(k, n).proportion_ci(method="wilson")`.
 #[test]
 fn intervals_match_newcombes() {
     for (passed, cases, published) in
@@ -27,7 +28,8 @@ fn intervals_match_newcombes() {
 }
 
 /// R. A. Fisher, The Design of Experiments (1935), section 21: of the 32,768 ways to sign the
-/// differences between Darwin's pairs of maize plants, 1,726 give a sum as large as his.
+/// differences between Darwin's pairs of maize plants, 1,726 give a sum as far from zero as his.
+/// SciPy 1.17's `permutation_test` counts the same.
 #[test]
 fn the_paired_test_matches_fishers() {
     let darwin = [49, -67, 8, 16, 6, 23, 28, 41, 14, 29, 56, 24, 75, 60, -48];
