@@ -63,6 +63,13 @@ impl Reply {
     fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
     }
+
+    /// The headers of a 304 replace those that were stored. They can link an unchanged page to a new one.
+    fn with_headers(&self, newer: HeaderMap) -> Self {
+        let mut headers = self.headers.clone();
+        headers.extend(newer);
+        Self { status: self.status, headers, body: self.body.clone() }
+    }
 }
 
 pub struct Client {
@@ -139,7 +146,10 @@ impl Client {
         let url = self.url(path)?;
         let known = self.tagged.get(&url);
         let reply = self.exchange("GET", &url, &Value::Null, known.as_ref().and_then(|known| known.header("etag")))?;
-        let reply = known.filter(|_| reply.status == 304).unwrap_or_else(|| Arc::new(reply));
+        let reply = Arc::new(match known {
+            Some(known) if reply.status == 304 => known.with_headers(reply.headers),
+            _ => reply,
+        });
         if reply.header("etag").is_some() && !paging::could_gain_a_page(&url, &reply) {
             self.tagged.put(url, reply.clone());
         }

@@ -39,18 +39,19 @@ pub fn to_markdown(node: &Value) -> String {
             let first = node["attrs"]["order"].as_u64().unwrap_or(1);
             list(node, |at| format!("{}. ", first.saturating_add(at)))
         }
-        "listItem" | "taskList" => joined(node, "\n"),
-        "taskItem" => format!("- [{}] {}", if attribute("state") == "DONE" { 'x' } else { ' ' }, joined(node, "")),
+        "listItem" => joined(node, "\n"),
+        "taskList" => children(node).map(task).collect::<Vec<_>>().join("\n"),
         "table" => table(node),
         "expand" | "nestedExpand" => format!("{}\n\n{}", attribute("title"), joined(node, "\n\n")).trim().to_owned(),
         "emoji" if attribute("text").is_empty() => attribute("shortName"),
+        "mention" if attribute("text").is_empty() => format!("@{}", attribute("id")),
         "mention" | "emoji" | "status" => attribute("text"),
-        "inlineCard" | "blockCard" | "embedCard" => attribute("url"),
-        "media" | "mediaInline" => format!("[{}]", format!("attachment {}", attribute("alt")).trim_end()),
-        "date" => {
-            let time = attribute("timestamp").parse().ok().and_then(|it| jiff::Timestamp::from_millisecond(it).ok());
-            time.map(|time| time.strftime("%F").to_string()).unwrap_or_default()
+        "inlineCard" | "blockCard" | "embedCard" => {
+            node["attrs"]["data"]["url"].as_str().map_or_else(|| attribute("url"), str::to_owned)
         }
+        "media" if attribute("type") == "external" => format!("![{}]({})", attribute("alt"), attribute("url")),
+        "media" | "mediaInline" => format!("[{}]", format!("attachment {}", attribute("alt")).trim_end()),
+        "date" => date(&attribute("timestamp")).unwrap_or_default(),
         _ => node.as_str().map_or_else(|| joined(node, "\n\n"), str::to_owned),
     }
 }
@@ -90,6 +91,25 @@ fn hang(first: &str, rest: &str, text: &str) -> String {
 fn list(node: &Value, bullet: impl Fn(u64) -> String) -> String {
     let item = |(at, item)| hang(&bullet(at), &" ".repeat(bullet(at).len()), &to_markdown(item));
     (0..).zip(children(node)).map(item).collect::<Vec<_>>().join("\n")
+}
+
+/// A list within a list of tasks follows the task that it belongs to.
+fn task(node: &Value) -> String {
+    let bullet = if node["attrs"]["state"] == "DONE" { "- [x] " } else { "- [ ] " };
+    match node["type"].as_str() {
+        Some("taskItem") => hang(bullet, "  ", &joined(node, "")),
+        Some("blockTaskItem") => hang(bullet, "  ", &joined(node, "\n")),
+        _ => hang("  ", "  ", &to_markdown(node)),
+    }
+}
+
+/// Jira's editor writes milliseconds since 1970, but the format's own example has seconds.
+fn date(timestamp: &str) -> Option<String> {
+    let time = match timestamp.parse().ok()? {
+        seconds @ 0..10_000_000_000 => jiff::Timestamp::from_second(seconds),
+        milliseconds => jiff::Timestamp::from_millisecond(milliseconds),
+    };
+    Some(time.ok()?.strftime("%F").to_string())
 }
 
 fn table(node: &Value) -> String {

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
+use espalier_core::text::headline;
 use espalier_engine::{Service, Source};
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -15,21 +16,11 @@ use crate::http::{Address, Answer, Client, Scheme, Token, check_page_count, enco
 use crate::memo::lock;
 use crate::settings::Settings;
 use crate::source::TrackerSource;
-use crate::tracker::{Blocker, Edit, Entry, Filter, History, Labelled, Person, Target, Tracker, choose, rank, same};
+use crate::tracker::{
+    Blocker, Edit, Entry, Filter, History, Labelled, Person, Target, Tracker, among, choose, rank, same,
+};
 
-const FIELDS: [&str; 11] = [
-    "summary",
-    "description",
-    "status",
-    "labels",
-    "priority",
-    "issuetype",
-    "issuelinks",
-    "creator",
-    "assignee",
-    "created",
-    "updated",
-];
+const FIELDS: &str = "summary,description,status,labels,priority,issuetype,issuelinks,creator,assignee,created,updated";
 const MOST_COMMENT_CHARACTERS: usize = 32_767;
 const MOST_RECONCILED: usize = 50;
 
@@ -87,6 +78,7 @@ struct Named {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct User {
+    #[serde(default)]
     account_id: String,
     #[serde(default)]
     account_type: String,
@@ -105,26 +97,58 @@ fn quoted(text: &str) -> String {
     Value::from(text).to_string()
 }
 
+/// A search that reaches one of Jira's limits succeeds, with a warning.
+fn check_whole(page: &Value) -> Answer<()> {
+    for warning in page["warnings"].as_array().into_iter().flatten() {
+        let text = |key: &str| warning[key].as_str().unwrap_or_default();
+        if text("type").contains("LIMIT") || text("type").contains("TRUNCATED") {
+            return Err(format!("Jira cut the search short ({}); narrow `jql`", headline(text("message"), 300)).into());
+        }
+    }
+    Ok(())
+}
+
+/// The other issue, if `link` says that this one waits for it. Each site names its own kinds of link.
+fn blocker_in(link: &Value) -> Option<&Value> {
+    let (side, other) = [("inward", &link["inwardIssue"]), ("outward", &link["outwardIssue"])]
+        .into_iter()
+        .find(|(_, other)| !other.is_null())?;
+    let words = |key: &str| link["type"][key].as_str().unwrap_or_default().to_lowercase();
+    let waits = ["blocked by", "depends on"].iter().any(|phrase| words(side).ends_with(phrase));
+    (waits || (side == "inward" && words("name") == "blocks")).then_some(other)
+}
+
 impl Jira {
-    fn query(&self, filter: &Filter) -> String {
+    fn query(&self, filter: &Filter) -> Answer<String> {
         let mut all = vec![format!("project = {}", quoted(&self.project))];
         all.push(match filter.states.iter().map(|state| quoted(state)).collect::<Vec<_>>() {
             states if states.is_empty() => "statusCategory != Done".to_owned(),
             states => format!("status in ({})", states.join(", ")),
         });
-        all.extend(filter.labels.iter().map(|label| format!("labels = {}", quoted(label))));
         all.extend(self.jql.iter().map(|jql| format!("({jql})")));
-        format!("{} ORDER BY created ASC", all.join(" AND "))
+        if !filter.states.is_empty() || self.jql.is_some() {
+            self.validate(&all.join(" AND "))?;
+        }
+        all.extend(filter.labels.iter().map(|label| format!("labels = {}", quoted(label))));
+        Ok(format!("{} ORDER BY created ASC", all.join(" AND ")))
+    }
+
+    /// A search for a field or a value that does not exist succeeds, and finds nothing.
+    fn validate(&self, query: &str) -> Answer<()> {
+        let parsed: Value = self.client.send("POST", "/jql/parse?validation=strict", &json!({"queries": [query]}))?;
+        match parsed["queries"][0]["errors"][0].as_str() {
+            Some(error) => {
+                Err(format!("Jira refuses the search ({}); check `states` and `jql`", headline(error, 300)).into())
+            }
+            None => Ok(()),
+        }
     }
 
     fn entry(&self, Issue { key, fields }: Issue) -> Answer<Entry> {
         let mut blockers = Vec::new();
-        for link in fields.issuelinks.iter().flatten() {
-            let blocker = &link["inwardIssue"];
-            if link["type"]["name"].as_str().is_some_and(|name| same(name, "Blocks")) && !blocker.is_null() {
-                let open = blocker["fields"]["status"]["statusCategory"]["key"] != "done";
-                blockers.push(Blocker { id: self.client.read(&blocker["key"])?, open });
-            }
+        for blocker in fields.issuelinks.iter().flatten().filter_map(blocker_in) {
+            let open = blocker["fields"]["status"]["statusCategory"]["key"] != "done";
+            blockers.push(Blocker { id: self.client.read(&blocker["key"])?, open });
         }
         Ok(Entry {
             url: format!("{}/browse/{key}", self.site),
@@ -169,16 +193,17 @@ impl Jira {
         Ok(self.client.get::<User>("/myself")?.account_id)
     }
 
-    /// The issue's present state. It is about to be changed, so later searches are told of it.
-    fn begin_change(&self, item: Target) -> Answer<String> {
-        let issue: Value = self.client.get(&format!("/issue/{}?fields=status", item.id))?;
+    /// The issue's present state and labels. It is about to be changed, so later searches are told of it.
+    fn begin_change(&self, item: Target) -> Answer<(String, Vec<String>)> {
+        let issue: Value = self.client.get(&format!("/issue/{}?fields=status,labels", item.id))?;
         if let Some(id) = issue["id"].as_str().and_then(|id| id.parse().ok()) {
             let mut written = lock(&self.written);
             written.retain(|other| *other != id);
             written.push_front(id);
             written.truncate(MOST_RECONCILED);
         }
-        self.client.read(&issue["fields"]["status"]["name"])
+        let labels: Option<_> = self.client.read(&issue["fields"]["labels"])?;
+        Ok((self.client.read(&issue["fields"]["status"]["name"])?, labels.unwrap_or_default()))
     }
 }
 
@@ -191,20 +216,22 @@ impl Tracker for Jira {
         // With an expired token, or a project that it cannot see, a search succeeds and finds nothing.
         self.me()?;
         self.client.get::<IgnoredAny>(&format!("/project/{}", encode(&self.project)))?;
-        let written = lock(&self.written).clone();
-        let mut search =
-            json!({"jql": self.query(filter), "fields": FIELDS, "maxResults": 100, "reconcileIssues": written});
-        let mut entries = Vec::new();
+        // Without `failFast`, which only a GET takes, an issue comes without any field that failed to load.
+        let query = encode(&self.query(filter)?);
+        let mut search = format!("/search/jql?jql={query}&fields={FIELDS}&maxResults=100&failFast=true");
+        search.extend(lock(&self.written).iter().map(|id| format!("&reconcileIssues={id}")));
+        let (mut entries, mut path) = (Vec::new(), search.clone());
         for pages in 0.. {
             check_page_count(pages)?;
-            let page: Value = self.client.send("POST", "/search/jql", &search)?;
+            let page: Value = self.client.get(&path)?;
+            check_whole(&page)?;
             for issue in self.client.read::<Vec<Issue>>(&page["issues"])? {
                 entries.push(self.entry(issue)?);
             }
-            match &page["nextPageToken"] {
-                Value::Null if page["isLast"] != false => break,
-                next if next.is_null() || *next == search["nextPageToken"] => return Err(self.client.stuck()),
-                next => search["nextPageToken"] = next.clone(),
+            match page["nextPageToken"].as_str().map(|token| format!("{search}&nextPageToken={}", encode(token))) {
+                None if page["isLast"] != false => break,
+                Some(next) if next != path => path = next,
+                _ => return Err(self.client.stuck()),
             }
         }
         Ok(entries)
@@ -237,6 +264,11 @@ impl Tracker for Jira {
     fn writes(&self, person: &Person, project: &str) -> Answer<bool> {
         let path = format!("/user/assignable/search?project={}&accountId={}", encode(project), encode(&person.id));
         Ok(self.client.get::<Vec<User>>(&path)?.iter().any(|user| user.account_id == person.id))
+    }
+
+    /// The permission to edit issues is separate from that to be given them, and apps have it too.
+    fn strangers_can_edit(&self) -> bool {
+        true
     }
 
     /// A comment cannot hide a marker, but it can have properties.
@@ -273,7 +305,7 @@ impl Tracker for Jira {
             id: String,
             to: Named,
         }
-        if same(&self.begin_change(item)?, state) {
+        if same(&self.begin_change(item)?.0, state) {
             return Ok(());
         }
         let path = format!("/issue/{}/transitions", item.id);
@@ -284,9 +316,13 @@ impl Tracker for Jira {
     }
 
     fn change_labels(&self, item: Target, add: &[String], remove: &[String]) -> Answer<()> {
-        self.begin_change(item)?;
-        let mut steps: Vec<_> = add.iter().map(|label| json!({"add": label})).collect();
-        steps.extend(remove.iter().map(|label| json!({"remove": label})));
+        // To Jira, `Done` and `done` are two labels.
+        let (_, present) = self.begin_change(item)?;
+        let mut steps: Vec<_> = add.iter().filter(|it| !among(&present, it)).map(|it| json!({"add": it})).collect();
+        steps.extend(present.iter().filter(|it| among(remove, it)).map(|it| json!({"remove": it})));
+        if steps.is_empty() {
+            return Ok(());
+        }
         let change = json!({"update": {"labels": steps}});
         self.client.send::<IgnoredAny>("PUT", &format!("/issue/{}", item.id), &change).map(drop)
     }

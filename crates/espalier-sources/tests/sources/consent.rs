@@ -62,15 +62,15 @@ fn a_strangers_push_is_an_edit() {
 }
 
 #[test]
-fn on_gitlab_a_reporters_edit_of_a_writers_issue_and_a_confidential_issue_are_held() {
-    let fake = Fake::start("gitlab");
-    let number = fake.desk().issue("maintainer");
-    fake.desk().happen(number, "stranger", Event::Body);
-    assert_has(&hold(&*fake.issues()).unwrap(), "stranger wrote or changed it");
-    fake.desk().happen(number, "maintainer", Event::Label("agent"));
-    assert_eq!(hold(&*fake.issues()), None);
-    fake.desk().ticket(number).title = "Confidential".to_owned();
-    assert_has(&hold(&*fake.issues()).unwrap(), "confidential");
+fn a_strangers_edit_of_a_writers_issue_is_held_where_that_is_possible() {
+    for (name, edit) in [("gitlab", Event::Body), ("gitlab", Event::Tick), ("jira", Event::Body)] {
+        let fake = Fake::start(name);
+        let number = fake.desk().issue("maintainer");
+        fake.desk().happen(number, "stranger", edit);
+        assert_has(&hold(&*fake.issues()).unwrap(), "stranger wrote or changed it");
+        fake.desk().happen(number, "maintainer", Event::Label("agent"));
+        assert_eq!(hold(&*fake.issues()), None);
+    }
 }
 
 #[test]

@@ -4,6 +4,8 @@ mod consent;
 mod descriptions;
 mod fakes;
 mod forges;
+mod gitlab;
+mod jira;
 mod observing;
 mod real_gitea;
 mod settings;

@@ -84,7 +84,7 @@ fn an_unchanged_source_costs_no_lookups_and_on_a_forge_no_bodies() {
         let statuses = Vec::from_iter(fake.desk().log.iter().map(|(_, reply)| reply.status));
         let expected: &[u16] = match name {
             "linear" => &[200, 200],
-            "jira" => &[304, 304, 200],
+            "jira" => &[304, 304, 304],
             _ => &[304],
         };
         assert_eq!(statuses, expected);
@@ -191,6 +191,11 @@ fn each_services_rate_limit_says_when_it_ends() {
             Reply::new(429, "Retry later".into()).with("ratelimit-remaining", "0").with("ratelimit-reset", &seconds),
             None,
         ),
+        (
+            "gitlab",
+            Reply::refusal(429, "Too many").with("ratelimit-remaining", "595").with("ratelimit-reset", &seconds),
+            Some(60),
+        ),
         ("gitea", Reply::new(503, Value::Null).with("retry-after", &http_date), None),
         ("gitea", Reply::new(429, Value::Null).with("retry-after", "999999999"), Some(86_400)),
         ("linear", linear, None),
@@ -249,31 +254,4 @@ fn a_wrong_name_or_an_expired_token_is_not_an_empty_list() {
     let expired = service("jira", &[("JIRA_EMAIL", "robot@example.invalid"), ("JIRA_API_TOKEN", "expired")]);
     let source = expired.source(&jira.settings(json!({"issues": {}}))).unwrap();
     assert_has(&source.observe().unwrap_err().message, "check the token in JIRA_API_TOKEN");
-}
-
-#[test]
-fn jira_gets_names_as_text_and_its_documents_become_markdown() {
-    let fake = with_issues("jira", 1);
-    let text = |text: &str, marks: Value| json!({"type": "text", "text": text, "marks": marks});
-    let node = |kind: &str, content: Value| json!({"type": kind, "content": content});
-    let plain = |kind: &str, words: &str| node(kind, json!([text(words, json!([]))]));
-    let cell = |words| node("tableCell", json!([plain("paragraph", words)]));
-    let inner = node("orderedList", json!([node("listItem", json!([plain("paragraph", "inner")]))]));
-    let link = text("docs", json!([{"type": "strong"}, {"type": "link", "attrs": {"href": "http://127.0.0.1/d"}}]));
-    let document = json!([
-        {"type": "heading", "attrs": {"level": 2}, "content": [text("Steps", json!([]))]},
-        node("paragraph", json!([link, {"type": "hardBreak"}, {"type": "mention", "attrs": {"text": "@robot"}}])),
-        node("bulletList", json!([node("listItem", json!([plain("paragraph", "outer"), inner]))])),
-        plain("codeBlock", "a\n```"),
-        node("table", json!([node("tableRow", json!([cell("a|b"), cell("c")]))])),
-        node("somethingNew", json!([plain("paragraph", "kept")])),
-    ]);
-    fake.desk().ticket(1).body = Some(document.to_string());
-    let source = fake.source(json!({"issues": {"states": "To \"Do\" OR x", "jql": "type = Bug OR type = Task"}}));
-    let markdown = "## Steps\n\n[**docs**](http://127.0.0.1/d)\n@robot\n\n- outer\n  1. inner\n\n````\na\n```\n````\n\n\
-        | a\\|b | c |\n|---|---|\n\nkept";
-    assert_eq!(source.observe().unwrap()[0].text("body"), Some(markdown));
-    let jql =
-        r#"project = "ENG" AND status in ("To \"Do\" OR x") AND (type = Bug OR type = Task) ORDER BY created ASC"#;
-    assert!(fake.desk().log.iter().any(|(call, _)| call.body["jql"] == jql));
 }

@@ -47,8 +47,11 @@ fn labels_and_states_can_be_set_twice_and_unknown_ones_are_refused() {
         fake.desk().happen(number, "maintainer", Event::Label("a/b&c?"));
         let item = source.observe().unwrap().remove(0);
         let run = |tool, input| call(&*source, tool, &item, input, "key");
-        for _ in 0..2 {
-            run("label", json!({"add": ["done"], "remove": ["a/b&c?", ".."]})).unwrap();
+        // Jira would keep two labels that differ in case.
+        let spellings =
+            if fake.name == "jira" { [["done", "A/B&C?"], ["Done", "a/b&c?"]] } else { [["done", "a/b&c?"]; 2] };
+        for [add, remove] in spellings {
+            run("label", json!({"add": [add], "remove": [remove, ".."]})).unwrap();
             run("set_state", json!({"state": "closed"})).unwrap();
             let ticket = fake.desk().ticket(number).clone();
             assert!(ticket.closed && ticket.labels == ["agent", "done"], "{:?}", ticket.labels);

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{GitLab, MergeRequest, Note, User, inert, person};
 use crate::diff::FileDiff;
 use crate::forge::{self, Check, CheckState, Host, Place, Review};
-use crate::http::{Answer, encode, unless};
+use crate::http::{Answer, Pages, encode, unless};
 use crate::marker::Post;
 use crate::review::{Anchored, Draft, Verdict};
 use crate::tracker::Target;
@@ -74,10 +74,14 @@ impl GitLab {
         Ok(unless(&[400, 422], posted)?.is_some())
     }
 
+    fn has_approved(&self, path: &str) -> Answer<bool> {
+        let (approvals, me) = (self.client.get::<Value>(&format!("{path}/approvals"))?, self.me()?);
+        Ok(approvals["approved_by"].as_array().into_iter().flatten().any(|by| by["user"]["username"] == me))
+    }
+
     /// Whether the approval stands. GitLab answers 401 to a second one, and to one that it does not allow.
     fn approve(&self, path: &str, commit: &str) -> Answer<bool> {
-        let (approvals, me) = (self.client.get::<Value>(&format!("{path}/approvals"))?, self.me()?);
-        if approvals["approved_by"].as_array().into_iter().flatten().any(|by| by["user"]["username"] == me) {
+        if self.has_approved(path)? {
             return Ok(true);
         }
         let approved = self.client.send::<IgnoredAny>("POST", &format!("{path}/approve"), &json!({"sha": commit}));
@@ -117,6 +121,7 @@ impl Host for GitLab {
     }
 
     /// Each note of an unresolved thread asks for a change, as does each plain note of a reviewer who requests changes.
+    /// An internal note does not, since the change would show what it says.
     fn reviews(&self, pull: &Pull) -> Answer<Vec<Review>> {
         #[derive(Deserialize)]
         struct Discussion {
@@ -139,7 +144,7 @@ impl Host for GitLab {
                 let asks = unresolved || (individual_note && note.author.as_ref().is_some_and(objects));
                 let is_ours =
                     crate::marker::is_signed(&note.body) && person(note.author.as_ref()).account == self.me()?;
-                if asks && !note.system && !is_ours {
+                if asks && !note.system && note.confidential != Some(true) && !is_ours {
                     requests.push(note.request(&notes[0], pull));
                 }
             }
@@ -157,7 +162,9 @@ impl Host for GitLab {
         }
         let request: Value = self.client.get(&self.path(&format!("merge_requests/{}", pull.number)))?;
         let pipeline = &request["head_pipeline"];
-        if pipeline["status"] != "failed" || !self.ran_on(pipeline, &pull.head)? {
+        // A pipeline that waits for someone to start a job is `manual`, even if another has failed.
+        let has_failed = pipeline["status"] == "failed";
+        if !(has_failed || pipeline["status"] == "manual") || !self.ran_on(pipeline, &pull.head)? {
             return Ok(Vec::new());
         }
         let failed = |name, summary: Option<String>, url| Check {
@@ -168,7 +175,7 @@ impl Host for GitLab {
         };
         let mut jobs: Vec<Job> = self.list(&format!("pipelines/{}/jobs?scope=failed", pipeline["id"]))?;
         jobs.retain(|job| !job.allow_failure);
-        if jobs.is_empty() {
+        if has_failed && jobs.is_empty() {
             let text = |key: &str| pipeline[key].as_str().map(str::to_owned);
             return Ok(vec![failed("pipeline".to_owned(), text("yaml_errors"), text("web_url").unwrap_or_default())]);
         }
@@ -186,7 +193,9 @@ impl Host for GitLab {
             new_path: String,
             diff: String,
         }
-        let files: Vec<File> = self.list(&format!("merge_requests/{}/diffs", pull.id))?;
+        // No page holds more, and GitLab 17 answers 500 when it is asked to.
+        let path = self.path(&format!("merge_requests/{}/diffs?per_page=30", pull.id));
+        let files: Vec<File> = self.client.list(&path, Pages::Linked)?;
         Ok(files.into_iter().map(|it| FileDiff { path: it.new_path, old_path: it.old_path, patch: it.diff }).collect())
     }
 
@@ -206,6 +215,10 @@ impl Host for GitLab {
             if marker.find(&posts, &me).is_none() && !self.start_thread(&path, refs, anchored, &body)? {
                 rest.loose.push(anchored.remark);
             }
+        }
+        // An approval outlives a push, unless a paid setting ends it.
+        if draft.verdict == Verdict::RequestChanges && self.has_approved(&path)? {
+            self.client.send::<IgnoredAny>("POST", &format!("{path}/unapprove"), &json!({}))?;
         }
         if draft.verdict != Verdict::Approve || !self.approve(&path, draft.commit)? {
             rest = rest.with_verdict_in_words();

@@ -17,7 +17,7 @@ use crate::forge::{Host, Place};
 use crate::http::{Answer, Client, Pages, Scheme, Token, encode, unless};
 use crate::marker::{Marker, Post};
 use crate::memo::Memo;
-use crate::tracker::{Blocker, Code, Edit, Entry, Filter, History, Labelled, Person, Target, Tracker, choose};
+use crate::tracker::{Blocker, Code, Edit, Entry, Filter, History, Labelled, Person, Target, Tracker, choose, same};
 
 pub(super) const KIND: Kind =
     Kind { name: "gitlab", usual_host: Some("gitlab.com"), hosts: &["gitlab.com"], nests: true, connect };
@@ -25,16 +25,21 @@ pub(super) const KIND: Kind =
 /// The least access level that can push.
 const DEVELOPER: u64 = 30;
 
+/// Words of the system notes for an edit. One that ticks a box gets only the note for that, whatever else it changes.
+const EDITS: [&str; 4] = ["changed title", "changed the description", "marked the checklist item", "marked the task"];
+
 struct GitLab {
     client: Client,
     place: Place,
     me: Memo<(), String>,
+    labels: Memo<(), Vec<String>>,
 }
 
 fn connect(mut place: Place, variables: &Variables, chosen: Option<String>) -> Arc<dyn Host> {
     place.site = place.site.without("/api/v4");
     let token = Token::new(variables, chosen, &["GITLAB_TOKEN", "GITLAB_ACCESS_TOKEN"], Scheme::Bearer);
-    Arc::new(GitLab { client: Client::new("GitLab", place.site.join("/api/v4"), token), place, me: Memo::new(FRESH) })
+    let client = Client::new("GitLab", place.site.join("/api/v4"), token);
+    Arc::new(GitLab { client, place, me: Memo::new(FRESH), labels: Memo::new(FRESH) })
 }
 
 /// `text` with no line that GitLab would run as a quick action, such as `/merge`.
@@ -138,6 +143,8 @@ struct Note {
     body: String,
     author: Option<User>,
     system: bool,
+    /// Set on an internal note, which only the project's members can read.
+    confidential: Option<bool>,
     updated_at: Timestamp,
     resolvable: Option<bool>,
     resolved: Option<bool>,
@@ -161,6 +168,23 @@ impl GitLab {
     fn open<T: DeserializeOwned>(&self, kind: &str, query: &str) -> Answer<Vec<T>> {
         let rest = format!("{kind}?state=opened&order_by=created_at&sort=asc&per_page=100{query}");
         self.client.whole_list(&self.path(&rest))
+    }
+
+    fn label_names(&self) -> Answer<Vec<String>> {
+        self.list::<Value>("labels")?.iter().map(|label| self.client.read(&label["name"])).collect()
+    }
+
+    /// One label to narrow a list by, as GitLab spells it. It minds case, and takes `None` and `Any` for wildcards.
+    fn label_query(&self, filter: &Filter) -> Answer<String> {
+        for label in filter.labels.iter().filter(|label| !same(label, "none") && !same(label, "any")) {
+            let mut spellings = self.labels.get_or((), || self.label_names())?;
+            spellings.retain(|name| same(name, label));
+            spellings.dedup();
+            if spellings.len() < 2 {
+                return Ok(format!("&labels={}", encode(spellings.first().unwrap_or(label))));
+            }
+        }
+        Ok(String::new())
     }
 
     fn update(&self, rest: &str, change: &Value) -> Answer<()> {
@@ -193,7 +217,7 @@ impl Tracker for GitLab {
     }
 
     fn entries(&self, filter: &Filter) -> Answer<Vec<Entry>> {
-        let labels = filter.label_query();
+        let labels = self.label_query(filter)?;
         Ok(if filter.pulls {
             self.open("merge_requests", &labels)?.into_iter().filter_map(MergeRequest::entry).collect()
         } else {
@@ -240,7 +264,7 @@ impl Tracker for GitLab {
             }
         }
         for note in self.all_notes(&item)? {
-            if note.system && ["changed the description", "changed title"].iter().any(|it| note.body.contains(it)) {
+            if note.system && EDITS.iter().any(|words| note.body.contains(words)) {
                 history.edits.push(Edit { by: Some(person(note.author.as_ref())), at: note.updated_at });
             }
         }
@@ -254,7 +278,8 @@ impl Tracker for GitLab {
 
     fn writes(&self, person: &Person, _: &str) -> Answer<bool> {
         let member = unless(&[404], self.client.get::<Value>(&self.path(&format!("members/all/{}", person.id))))?;
-        Ok(member.is_some_and(|member| member["access_level"].as_u64() >= Some(DEVELOPER)))
+        let active = member.filter(|member| member["membership_state"] != "awaiting");
+        Ok(active.is_some_and(|member| member["access_level"].as_u64() >= Some(DEVELOPER)))
     }
 
     /// Reporters and planners can.
@@ -277,8 +302,8 @@ impl Tracker for GitLab {
 
     fn change_labels(&self, item: Target, add: &[String], remove: &[String]) -> Answer<()> {
         // GitLab would create a label that it does not know, and split one at a comma.
-        let known = self.list::<Value>("labels")?;
-        let known: Vec<_> = known.iter().filter_map(|it| it["name"].as_str()).map(|it| (it.to_owned(), it)).collect();
+        let known = self.label_names()?;
+        let known: Vec<_> = known.iter().map(|name| (name.clone(), name.as_str())).collect();
         let add = add.iter().map(|name| choose("label", name, &known).copied()).collect::<Answer<Vec<_>>>()?;
         let remove: Vec<_> = remove.iter().filter_map(|name| choose("label", name, &known).ok().copied()).collect();
         let change = json!({"add_labels": add.join(","), "remove_labels": remove.join(",")});

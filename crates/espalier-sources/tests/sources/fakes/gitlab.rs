@@ -16,8 +16,10 @@ fn row(desk: &Desk, ticket: &Ticket) -> Value {
     });
     if let Some(code) = &ticket.code {
         let has = |state| desk.checks.iter().any(|check| check.1 == state);
-        let status =
-            [("pending", "running"), ("failure", "failed")].iter().find(|it| has(it.0)).map_or("success", |it| it.1);
+        let status = [("pending", "running"), ("manual", "manual"), ("failure", "failed")]
+            .iter()
+            .find(|it| has(it.0))
+            .map_or("success", |it| it.1);
         let more = json!({
             "sha": code.head, "source_branch": code.branch, "target_branch": "main", "draft": code.draft,
             "source_project_id": u8::from(code.from_fork), "target_project_id": 0,
@@ -54,13 +56,18 @@ pub fn serve(call: &Call, desk: &mut Desk) -> Reply {
             let is_wanted = |ticket: &&Ticket| {
                 ticket.code.is_some() == (*kind == "merge_requests")
                     && (!ticket.closed || call.query("state").unwrap() == "all")
-                    && call.query("labels").is_none_or(|label| ticket.labels.contains(&label))
+                    && call.query("labels").is_none_or(|label| match label.to_lowercase().as_str() {
+                        "none" => ticket.labels.is_empty(),
+                        _ => ticket.labels.contains(&label),
+                    })
                     && call.query("source_branch").is_none_or(|branch| ticket.code.as_ref().unwrap().branch == branch)
             };
             desk.tickets.iter().filter(is_wanted).map(|ticket| row(desk, ticket)).collect()
         }
         ("GET", ["labels"]) => LABELS.iter().map(|name| json!({"name": name})).collect(),
-        ("GET", ["members", "all", id]) => return Reply::ok(json!({"access_level": if *id == "2" { 20 } else { 30 }})),
+        ("GET", ["members", "all", id]) => {
+            return Reply::ok(json!({"access_level": if *id == "2" { 20 } else { 30 }, "membership_state": "active"}));
+        }
         ("GET", ["pipelines", "7", "jobs"]) => {
             let job = |(name, _): &(&str, &str)| json!({"name": name, "allow_failure": false, "failure_reason": "What went wrong", "web_url": "http://127.0.0.1/log"});
             desk.checks.iter().filter(|check| check.1 == "failure").map(job).collect()
@@ -92,6 +99,7 @@ fn read(call: &Call, desk: &Desk, ticket: &Ticket, part: &str) -> Reply {
             }
             ("notes", Event::Title) => Some(note(*at, by, "changed title from **a** to **b**", true)),
             ("notes", Event::Body) => Some(note(*at, by, "changed the description", true)),
+            ("notes", Event::Tick) => Some(note(*at, by, "marked the checklist item **a** as completed", true)),
             ("versions", Event::Push) => {
                 Some(json!({"head_commit_sha": format!("{at:040x}"), "created_at": time(*at)}))
             }
@@ -100,12 +108,19 @@ fn read(call: &Call, desk: &Desk, ticket: &Ticket, part: &str) -> Reply {
     }
     match part {
         "notes" => rows.extend(ticket.comments.iter().map(|it| note(it.id, it.by, &it.body, false))),
+        "diffs" if call.query("per_page").is_some_and(|size| size.parse::<u64>().unwrap() > 30) => {
+            return Reply::refusal(500, "500 Internal Server Error");
+        }
         "diffs" => rows.push(json!({"old_path": "price", "new_path": "price", "diff": PATCH})),
         "approvals" => {
-            return Reply::ok(
-                json!({"approved_by": Vec::from_iter(ticket.reviews.iter().map(|it| json!({"user": user(it.by)})))}),
-            );
+            let approvals = ticket.reviews.iter().filter(|it| it.state == "APPROVED");
+            return Reply::ok(json!({"approved_by": Vec::from_iter(approvals.map(|it| json!({"user": user(it.by)})))}));
         }
+        "reviewers" => rows.extend(ticket.reviews.iter().map(|review| {
+            let has = |state| ticket.reviews.iter().any(|it| it.by == review.by && it.state == state);
+            let states = [("APPROVED", "approved"), ("CHANGES_REQUESTED", "requested_changes")];
+            json!({"user": user(review.by), "state": states.iter().find(|it| has(it.0)).map_or("reviewed", |it| it.1)})
+        })),
         "links" => {
             for number in &ticket.blockers {
                 rows.push(row(desk, &desk.tickets[*number as usize - 1]));
@@ -126,7 +141,12 @@ fn read(call: &Call, desk: &Desk, ticket: &Ticket, part: &str) -> Reply {
                     review.remarks.iter().map(|(line, body)| thread(review.id, review.by, body, *line, resolved)),
                 );
             }
-            rows.extend(ticket.comments.iter().filter_map(|it| Some(thread(it.id, it.by, &it.body, it.line?, false))));
+            for it in &ticket.comments {
+                let mut plain = note(it.id, it.by, &it.body, false);
+                (plain["resolvable"], plain["confidential"]) = (false.into(), it.internal.into());
+                let plain = json!({"individual_note": true, "notes": [plain]});
+                rows.push(it.line.map_or(plain, |line| thread(it.id, it.by, &it.body, line, false)));
+            }
         }
         _ => {}
     }
@@ -153,6 +173,10 @@ fn write(call: &Call, desk: &mut Desk, number: u64, rest: &[&str]) -> Reply {
             desk.review(number, "robot", "APPROVED", "");
             Reply::new(201, json!({}))
         }
+        ["unapprove"] => match desk.ticket(number).reviews.pop_if(|it| it.by == "robot") {
+            Some(_) => Reply::new(201, json!({})),
+            None => Reply::refusal(404, "404 Not found"),
+        },
         _ => {
             // An unchanged line needs both of its numbers, and a changed one only its own.
             let lines = ["old_line", "new_line"].map(|side| body["position"][side].as_u64());
@@ -162,7 +186,8 @@ fn write(call: &Call, desk: &mut Desk, number: u64, rest: &[&str]) -> Reply {
             }
             obey(desk.ticket(number), &body["body"]);
             let comment = desk.say(number, &body["body"], Value::Null, lines[1].or(lines[0]));
-            Reply::new(201, note(comment.id, comment.by, &comment.body, false))
+            let note = note(comment.id, comment.by, &comment.body, false);
+            Reply::new(201, if rest == ["notes"] { note } else { json!({"individual_note": false, "notes": [note]}) })
         }
     }
 }

@@ -178,7 +178,7 @@ pub fn github(call: &Call, desk: &mut Desk) -> Reply {
                     json!({"event": "labeled", "actor": user(by), "created_at": time(*at), "label": {"name": name}}),
                 ),
                 Event::Title => Some(json!({"event": "renamed", "actor": user(by), "created_at": time(*at)})),
-                Event::Body | Event::Push => None,
+                Event::Body | Event::Tick | Event::Push => None,
             };
             let rows = Vec::from_iter(desk.named(name).events.iter().filter_map(event));
             desk.paged(call, rows)
@@ -250,7 +250,7 @@ pub fn gitea(call: &Call, desk: &mut Desk) -> Reply {
                     Event::Push => {
                         ("pull_push", json!({"commit_ids": [format!("{at:040x}")]}).to_string(), Value::Null)
                     }
-                    Event::Body => return None,
+                    Event::Body | Event::Tick => return None,
                 };
                 Some(json!({"type": kind, "user": user(by), "body": body, "label": label, "created_at": time(*at)}))
             };

@@ -3,6 +3,9 @@ use serde_json::{Value, json};
 
 use super::*;
 
+/// A value that no field has.
+const UNKNOWN: &str = "Limbo";
+
 /// The stranger has an Atlassian account, but no part in the project.
 fn user(name: &str) -> Value {
     json!({"accountId": name, "displayName": name, "accountType": "atlassian"})
@@ -18,12 +21,13 @@ fn status(ticket: &Ticket) -> Value {
 }
 
 fn issue(desk: &Desk, ticket: &Ticket) -> Value {
+    let blocks = json!({"name": "Blocks", "inward": "is blocked by", "outward": "blocks"});
     let link = |number: &u64| {
         let fields = json!({"status": status(&desk.tickets[*number as usize - 1])});
-        json!({"type": {"name": "Blocks"}, "inwardIssue": {"key": format!("ENG-{number}"), "fields": fields}})
+        json!({"type": blocks, "inwardIssue": {"key": format!("ENG-{number}"), "fields": fields}})
     };
     let mut links = Vec::from_iter(ticket.blockers.iter().map(link));
-    links.push(json!({"type": {"name": "Blocks"}, "outwardIssue": {"key": "ENG-999"}}));
+    links.push(json!({"type": blocks, "outwardIssue": {"key": "ENG-999"}}));
     // A body that is JSON stands for a whole document.
     let document = |body: &String| {
         let paragraph = json!({"type": "paragraph", "content": [{"type": "text", "text": body}]});
@@ -47,13 +51,22 @@ pub fn serve(call: &Call, desk: &mut Desk) -> Reply {
     let (segments, body) = (call.segments(), &call.body);
     let comment = |it: &Comment| json!({"id": it.id.to_string(), "author": user(it.by)});
     match (call.method.as_str(), &Vec::from_iter(segments.iter().skip(3).map(String::as_str))[..]) {
-        ("POST", ["search", "jql"]) => {
-            let is_visible = is_known && text(&body["jql"]).starts_with("project = \"ENG\"");
+        ("GET", ["search", "jql"]) => {
+            let jql = call.query("jql").unwrap();
+            let is_visible = is_known && jql.starts_with("project = \"ENG\"") && !jql.contains(UNKNOWN);
             let rows = desk.open(false).filter(|_| is_visible).map(|ticket| issue(desk, ticket)).collect();
-            let (issues, next) = desk.cut(rows, body["nextPageToken"].as_str().map_or(0, |at| at.parse().unwrap()));
+            let start = call.query("nextPageToken").map_or(0, |at| at.strip_prefix("&+").unwrap().parse().unwrap());
+            let (issues, next) = desk.cut(rows, start);
             Reply::ok(
-                json!({"issues": issues, "isLast": next.is_none(), "nextPageToken": next.map(|at| at.to_string())}),
+                json!({"issues": issues, "isLast": next.is_none(), "nextPageToken": next.map(|at| format!("&+{at}"))}),
             )
+        }
+        ("POST", ["jql", "parse"]) => {
+            let mut parsed = json!({"query": body["queries"][0]});
+            if call.query("validation").unwrap() == "strict" && text(&parsed["query"]).contains(UNKNOWN) {
+                parsed["errors"] = json!([format!("The value '{UNKNOWN}' does not exist for the field.")]);
+            }
+            Reply::ok(json!({"queries": [parsed]}))
         }
         _ if !is_known => Reply::new(401, "Client must be authenticated to access this resource.".into()),
         ("GET", ["myself"]) => Reply::ok(user("robot")),
@@ -82,7 +95,8 @@ pub fn serve(call: &Call, desk: &mut Desk) -> Reply {
                 };
                 json!({"author": user(by), "created": jira_time(*at), "items": [item]})
             };
-            let rows = desk.named(name).events.iter().map(change).collect();
+            // The label that an issue is opened with is no change.
+            let rows = desk.named(name).events.iter().skip(1).map(change).collect();
             by_offset(call, desk, "values", rows)
         }
         ("GET", ["issue", name, "comment"]) => {

@@ -26,7 +26,7 @@ const PATCH: &str = "@@ -1,2 +1,2 @@\n same\n-old\n+new\n";
 #[derive(Default)]
 pub struct Desk {
     pub tickets: Vec<Ticket>,
-    /// The checks of every head: a name, and `pending`, `failure` or `success`.
+    /// The checks of every head: a name, and `pending`, `failure`, `success` or, on GitLab, `manual`.
     pub checks: Vec<(&'static str, &'static str)>,
     pub page_size: usize,
     /// Whether each line comment is refused, even on a line of the diff.
@@ -67,6 +67,8 @@ pub enum Event {
     Label(&'static str),
     Title,
     Body,
+    /// On GitLab, a change to the body that also ticks a box in it.
+    Tick,
     Push,
 }
 
@@ -79,6 +81,8 @@ pub struct Comment {
     pub key: Value,
     /// On GitLab, the line of `price` that its thread is on.
     pub line: Option<u64>,
+    /// On GitLab, whether only members can read it.
+    pub internal: bool,
 }
 
 #[derive(Clone)]
@@ -142,7 +146,7 @@ impl Desk {
         match event {
             Event::Label(label) => ticket.relabel(&[label.to_owned()], &[]),
             Event::Title => ticket.title = format!("Title {now}"),
-            Event::Body => ticket.body = Some(format!("Body {now}")),
+            Event::Body | Event::Tick => ticket.body = Some(format!("Body {now}")),
             Event::Push => ticket.code.as_mut().unwrap().head = format!("{now:040x}"),
         }
         ticket.events.push((by, now, event));
@@ -155,7 +159,7 @@ impl Desk {
     }
 
     fn say(&mut self, number: u64, body: &Value, key: Value, line: Option<u64>) -> Comment {
-        self.comment(number, Comment { id: 0, by: "robot", body: text(body), key, line })
+        self.comment(number, Comment { id: 0, by: "robot", body: text(body), key, line, internal: false })
     }
 
     pub fn review(&mut self, number: u64, by: &'static str, state: &'static str, remark: &str) -> u64 {

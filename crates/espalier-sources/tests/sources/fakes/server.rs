@@ -38,7 +38,8 @@ impl Call {
 
     pub fn is_for_a_later_page(&self) -> bool {
         let by_cursor = self.body["variables"]["after"].is_string() && self.body.to_string().contains("query Issues");
-        self.query("page").is_some_and(|page| page != "1") || by_cursor || self.body["nextPageToken"].is_string()
+        let by_number = self.query("page").is_some_and(|page| page != "1") && !self.url.contains("/labels?");
+        by_number || by_cursor || self.query("nextPageToken").is_some()
     }
 }
 
@@ -138,7 +139,9 @@ fn answer(mut stream: &TcpStream, shared: &Shared, serve: Serve) {
         let links = (desk.page_size < 100).then_some(&reply.headers);
         let etag = format!("W/\"{}\"", espalier_core::version::digest(&(&text, links)));
         if header("if-none-match") == Some(&etag) {
-            (reply, text) = (Reply::new(304, Value::Null), String::new());
+            // GitLab keeps the headers.
+            reply.headers.retain(|_| call.url.starts_with("/api/v4/"));
+            (reply.status, reply.body, text) = (304, Value::Null, String::new());
         }
         reply = reply.with("etag", &etag);
     }
