@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{self, Seek};
+use std::io::{self, Read, Seek};
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::SystemTime;
@@ -119,7 +119,7 @@ impl Repo {
         self.store(id, |gix| gix.objects.write_buf_with_known_id(kind, bytes, id))
     }
 
-    /// Stores a file as it is, without holding it in memory.
+    /// Stores the first `size` bytes of a file, without holding them in memory.
     pub(crate) fn write_file(&self, file: &File, size: u64) -> Result<Oid> {
         (&mut &*file).rewind().doing(|| "read a file")?;
         let (mut progress, never) = (gix::utils::progress::Discard, false.into());
@@ -127,7 +127,10 @@ impl Repo {
             .doing(|| "hash a file")?;
         self.store(id, |gix| {
             (&mut &*file).rewind().map_err(gix::Error::from_error)?;
-            gix.objects.write_stream_with_known_id(Kind::Blob, size, &mut &*file, id)
+            // Work that is still running may change the file. An object must fit its length and name even so.
+            let written = gix.objects.write_stream(Kind::Blob, size, &mut file.chain(io::repeat(0)).take(size))?;
+            let changed = || gix::Error::from_error(io::Error::other("a file changed while it was read; try again"));
+            if written == id { Ok(id) } else { Err(changed()) }
         })
     }
 
@@ -204,4 +207,18 @@ fn sync_together(paths: &[std::path::PathBuf]) -> io::Result<()> {
         let own = take_turns();
         others.into_iter().map(|other| other.join().unwrap_or(Err(io::ErrorKind::Other.into()))).fold(own, Result::and)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_has_grown_since_it_was_measured_makes_a_sound_object() {
+        let folder = tempfile::tempdir().unwrap();
+        let (repo, log) = (Repo::init(folder.path()).unwrap(), folder.path().join("log"));
+        std::fs::write(&log, "one\ntwo\n").unwrap();
+        let id = repo.write_file(&File::open(log).unwrap(), 4).unwrap();
+        assert_eq!(repo.blob(id).unwrap(), b"one\n");
+    }
 }
