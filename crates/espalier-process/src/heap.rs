@@ -35,6 +35,21 @@ unsafe impl GlobalAlloc for Heap {
         }
     }
 
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the zeroes go into the block that was just given.
+        unsafe {
+            // The system knows which pages are zero already, and leaves them untouched.
+            if layout.align() <= USUAL {
+                return System.alloc_zeroed(layout);
+            }
+            let block = self.alloc(layout);
+            if !block.is_null() {
+                block.write_bytes(0, layout.size());
+            }
+            block
+        }
+    }
+
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         // SAFETY: `alloc` wrote the gap's length there.
         unsafe {
