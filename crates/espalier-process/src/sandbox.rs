@@ -59,10 +59,11 @@ fn carve(path: &Path, holes: &[&PathBuf], granted: &mut Vec<PathBuf>, listed: &m
 
 #[cfg(target_os = "linux")]
 mod system {
+    use std::fs::Metadata;
     use std::io;
     use std::os::unix::fs::MetadataExt;
     use std::sync::LazyLock;
-    use std::time::{Duration, SystemTime};
+    use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
     use landlock::{
         ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr, RulesetCreated,
@@ -118,8 +119,10 @@ mod system {
 
     impl Page {
         fn is_current(&self) -> bool {
-            let is_older =
-                |folder: &PathBuf| folder.metadata().and_then(|it| it.modified()).is_ok_and(|at| at < self.since);
+            // Not the mtime, which `tar` and `rsync` set back.
+            let changed =
+                |found: Metadata| UNIX_EPOCH + Duration::new(found.ctime().max(0) as u64, found.ctime_nsec() as u32);
+            let is_older = |folder: &PathBuf| folder.metadata().is_ok_and(|found| changed(found) < self.since);
             self.listed.iter().all(is_older) && inodes(&self.sandbox, &self.listed) == self.inodes
         }
     }

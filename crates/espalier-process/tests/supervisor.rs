@@ -98,6 +98,20 @@ fn the_sandbox_carves_holes_out_of_what_it_grants() {
     }
 }
 
+#[test]
+fn the_sandbox_follows_a_folder_whose_mtime_was_set_back() {
+    let dir = tempfile::tempdir().unwrap();
+    let home = dir.path().canonicalize().unwrap();
+    fs::create_dir(home.join("bin")).unwrap();
+    let sandbox = Sandbox { writable: vec![home.clone()], protected: vec![home.join("bin")], ..Sandbox::default() };
+    let confined = |text| run(&Command { sandbox: Some(sandbox.clone()), ..shell(&home, text) }, b"").0;
+    // Rules are kept only for folders that have been still for a moment.
+    assert_eq!([confined("sleep 0.05"), confined("true")], [Ending::Exited(0); 2]);
+    fs::create_dir(home.join("unpacked")).unwrap();
+    fs::File::open(&home).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    assert_eq!(confined("touch unpacked/new"), Ending::Exited(0));
+}
+
 fn logged(secrets: &[&str], write: impl FnOnce(&mut Log)) -> String {
     let file = tempfile::NamedTempFile::new().unwrap();
     write(&mut Log::new(file.reopen().unwrap(), Redactor::new(secrets)));
