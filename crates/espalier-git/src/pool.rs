@@ -30,6 +30,13 @@ struct Slot {
     last_user: String,
 }
 
+impl Slot {
+    /// A cache folder may be emptied at any time, and a lock that has been removed keeps nobody out.
+    fn is_in_place(&self) -> bool {
+        self.folder.is_dir() && self.lock.metadata().is_ok_and(|lock| lock.nlink() > 0)
+    }
+}
+
 /// One user's hold on a workspace.
 pub struct Lease<'a> {
     pool: &'a Pool,
@@ -53,7 +60,9 @@ impl Pool {
         let reused =
             slots.iter().rposition(|slot| slot.last_user == user).map(|at| slots.remove(at)).or_else(|| slots.pop());
         drop(free);
-        let mut slot = reused.map_or_else(|| self.take_from_disk(group), Ok)?;
+        let mut slot = reused.filter(Slot::is_in_place).map_or_else(|| self.take_from_disk(group), Ok)?;
+        // While it lay idle, a person or a cache cleaner may have been at its files.
+        slot.workspace.enter();
         user.clone_into(&mut slot.last_user);
         Ok(Lease { pool: self, slot: Some(slot), claimed: false })
     }

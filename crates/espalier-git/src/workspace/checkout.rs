@@ -22,12 +22,12 @@ pub struct Checkout<'a> {
     pub attributes: Oid,
     /// Which paths to keep warm, provided that git ignores them.
     pub cache: &'a (dyn Fn(&str) -> bool + Sync),
-    /// Which untracked paths to keep in any case.
+    /// Which untracked paths to keep in any case, and which folders may keep a mode of their own.
     pub keep: &'a (dyn Fn(&BStr) -> bool + Sync),
 }
 
 impl Workspace {
-    /// Returns the untracked paths that were kept.
+    /// Returns the paths that were kept.
     pub fn check_out(&mut self, wanted: Checkout) -> Result<BTreeSet<BString>> {
         let filters = Filters::of(&self.repo, wanted.attributes)?;
         if std::mem::replace(&mut self.record.filters, filters.fingerprint()) != self.record.filters {
@@ -43,11 +43,14 @@ impl Workspace {
         retargeted?;
 
         let (mut files, mut extras, mut submodules) = (Vec::new(), Vec::new(), Vec::new());
+        let mut kept = BTreeSet::new();
         for drift in self.scan()? {
             match drift {
                 Drift::File { path, file, found } => files.push((path, file, found)),
                 Drift::Extra { path, found } => extras.push((path, found)),
                 Drift::Submodule { path, commit, .. } => submodules.push((path, commit.0)),
+                Drift::Mode { path } if (wanted.keep)(path.as_ref()) => _ = kept.insert(path),
+                Drift::Mode { path } => self.disk.set_mode(path.as_ref(), self.ground.folder_mode)?,
                 Drift::Folder { path, .. } => {
                     let mut made = BString::default();
                     let mut missing = Vec::new();
@@ -75,10 +78,14 @@ impl Workspace {
                 .map(|(path, file, found)| restore(&self.disk, &mut converter, path.as_ref(), file, *found))
                 .collect()
         })?;
-        files.iter().zip(stamps).for_each(|((path, ..), stamp)| self.record.root.set_stamp(path.as_ref(), stamp));
+        for ((path, file, _), stamp) in files.iter().zip(stamps) {
+            self.record.root.set_stamp(path.as_ref(), stamp);
+            if file.stamp != Some(stamp) {
+                self.git_dir.forget_index();
+            }
+        }
 
-        let mut sweep =
-            Sweep { wanted, disk: &self.disk, ignores: Ignores::new(&self.repo, &self.disk), kept: BTreeSet::new() };
+        let mut sweep = Sweep { wanted, disk: &self.disk, ignores: Ignores::new(&self.repo, &self.disk), kept };
         extras.iter().try_for_each(|(path, found)| sweep.extra(path.as_ref(), *found, 0))?;
         let mut kept = sweep.kept;
         for (path, commit) in submodules {

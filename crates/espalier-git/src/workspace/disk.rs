@@ -16,6 +16,31 @@ use super::scan::{each_name, look, open_folder};
 use crate::tree::join;
 use crate::{Context, Kind, Result};
 
+/// How the file system under a workspace behaves.
+#[derive(Clone, Copy)]
+pub struct Ground {
+    /// What a new folder gets.
+    pub folder_mode: u32,
+    /// On tmpfs, a write through a memory mapping can leave a file's stamp as it was.
+    pub hides_writes: bool,
+}
+
+impl Ground {
+    /// `probe` is a path that is ours to use.
+    pub fn at(probe: &Path) -> Result<Self> {
+        remove_all(probe)?;
+        let try_out = || -> io::Result<Self> {
+            fs::create_dir(probe)?;
+            #[cfg(target_os = "linux")]
+            let hides_writes = rustix::fs::statfs(probe)?.f_type == libc::TMPFS_MAGIC as rustix::fs::FsWord;
+            #[cfg(not(target_os = "linux"))]
+            let hides_writes = false;
+            Ok(Self { folder_mode: probe.metadata()?.permissions().mode(), hides_writes })
+        };
+        try_out().doing(|| format!("create {}", probe.display()))
+    }
+}
+
 #[derive(Clone)]
 pub struct Disk {
     pub root: PathBuf,
@@ -100,6 +125,13 @@ impl Disk {
             Ok(rustix::fs::fstat(&file)?.into())
         };
         create().doing(|| format!("write {}", path.display()))
+    }
+
+    /// For a folder that a scan found to be a real one.
+    pub fn set_mode(&self, path: &BStr, mode: u32) -> Result<()> {
+        let path = self.path(path);
+        fs::set_permissions(&path, fs::Permissions::from_mode(mode))
+            .doing(|| format!("set the mode of {}", path.display()))
     }
 
     pub fn remove(&self, path: &BStr) -> Result<()> {

@@ -67,6 +67,11 @@ pub struct GitDir {
 }
 
 impl GitDir {
+    /// To git's plumbing, a file that was written after the index is modified.
+    pub fn forget_index(&mut self) {
+        self.indexed = None;
+    }
+
     /// Leaves the directory with HEAD detached at `head`, an index of `files`, and nothing else.
     pub fn reset(&mut self, repo: &Repo, disk: &Disk, head: Oid, files: &Folder, fence: Time) -> Result<()> {
         let (mut before, tree) = (std::mem::take(self), files.tree.map(|tree| tree.0));

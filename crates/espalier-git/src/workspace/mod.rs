@@ -24,7 +24,7 @@ use rustix::fs::CWD;
 
 pub use self::checkout::Checkout;
 pub use self::disk::remove_all;
-use self::disk::{Disk, make_folder};
+use self::disk::{Disk, Ground, make_folder};
 pub(crate) use self::filters::Habits;
 use self::gitdir::GitDir;
 pub(crate) use self::gitdir::Template;
@@ -44,6 +44,7 @@ const WORTH_WATCHING: usize = 4_000;
 pub struct Workspace {
     repo: Repo,
     disk: Disk,
+    ground: Ground,
     /// A folder of ours on the same file system, for the record and for reading the clock.
     office: PathBuf,
     record: Record,
@@ -70,6 +71,7 @@ impl Workspace {
         Ok(Self {
             repo: repo.clone(),
             disk: Disk { root },
+            ground: Ground::at(&office.join("probe"))?,
             office,
             record,
             git_dir: GitDir::default(),
@@ -165,7 +167,7 @@ impl Workspace {
                 }
             }
         }
-        let scan = Scan { fence: self.record.fence, undisturbed, sentry: self.sentry.as_ref() };
+        let scan = Scan { fence: self.record.fence, ground: self.ground, undisturbed, sentry: self.sentry.as_ref() };
         scan.folder(CWD, self.disk.root.as_os_str().as_bytes().as_bstr(), "".into(), &mut self.record.root)
     }
 

@@ -15,7 +15,7 @@ use crate::{Error, Kind, Leaf, Oid, Repo, Result};
 /// Nanoseconds since 1970, by the file system's clock.
 pub type Time = i64;
 
-/// Any write to a file changes its ctime, and no program can set that back.
+/// A write to a file changes its ctime, and no program can set that back.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp {
     pub inode: u64,
@@ -81,6 +81,9 @@ pub struct Folder {
     /// The folder's inode, if the sentry watches it and all below it.
     #[serde(skip)]
     pub watched: Option<u64>,
+    /// The sentry has named this very folder since it was last read.
+    #[serde(skip)]
+    pub was_touched: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -99,6 +102,9 @@ pub struct File {
     /// Whether the sentry watches the file that has this stamp.
     #[serde(skip)]
     pub is_watched: bool,
+    /// It may have been written in a way that its stamp does not show.
+    #[serde(skip)]
+    pub is_in_doubt: bool,
 }
 
 impl File {
@@ -174,6 +180,7 @@ impl Folder {
                             executable: kind == Kind::BlobExecutable,
                             stamp: None,
                             is_watched: false,
+                            is_in_doubt: false,
                         }),
                     };
                     self.entries.insert(name, node);
@@ -198,7 +205,9 @@ impl Folder {
         let (name, rest) = path.split_once_str("/").unwrap_or((path, b""));
         match self.entries.get_mut(name.as_bstr()) {
             Some(Node::Folder(folder)) => folder.set_stamp(rest.as_bstr(), stamp),
-            Some(Node::File(file)) => (file.stamp, file.is_watched) = (Some(stamp), false),
+            Some(Node::File(file)) => {
+                *file = File { stamp: Some(stamp), is_watched: false, is_in_doubt: false, ..*file }
+            }
             _ => {}
         }
     }
@@ -206,6 +215,7 @@ impl Folder {
     /// Has the next scan look at the folder at `path`.
     pub fn unsettle(&mut self, path: &BStr) {
         self.settled = false;
+        self.was_touched |= path.is_empty();
         let (name, rest) = path.split_once_str("/").unwrap_or((path, b""));
         if let Some(Node::Folder(folder)) = self.entries.get_mut(name.as_bstr()) {
             folder.unsettle(rest.as_bstr());

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use rustix::fs::{AtFlags, Dir, Mode, OFlags, chmodat, fstat, openat, statat};
 use rustix::io::Errno;
 
+use super::disk::Ground;
 use super::record::{File, Folder, Id, Node, Stamp, Time};
 use super::sentry::Sentry;
 use crate::tree::join;
@@ -21,6 +22,8 @@ pub enum Drift {
     File { path: BString, file: File, found: Option<Stamp> },
     /// A recorded folder that is not there, or is no longer a folder.
     Folder { path: BString, found: Option<Stamp> },
+    /// A recorded folder whose mode is not that of a new one.
+    Mode { path: BString },
     /// Something that the record does not have.
     Extra { path: BString, found: Stamp },
     /// Submodules have records of their own, so they always need a look.
@@ -29,6 +32,7 @@ pub enum Drift {
 
 pub struct Scan<'a> {
     pub fence: Time,
+    pub ground: Ground,
     /// No process has run since the last scan, so settled folders can be passed over.
     pub undisturbed: bool,
     /// Is shown each thing before the scan looks at it, so that no change falls between the two.
@@ -50,6 +54,8 @@ impl Scan<'_> {
     }
 
     fn read(&self, parent: BorrowedFd, name: &BStr, path: &BStr, record: &mut Folder) -> Result<Vec<Drift>> {
+        let may_be_written = std::mem::take(&mut record.was_touched) || record.watched.is_none();
+        let is_in_doubt = self.ground.hides_writes && !self.undisturbed && may_be_written;
         (record.settled, record.watched) = (false, None);
         let reading = || format!("read the folder {path:?} of a workspace");
         let dir = match open_folder(parent, name) {
@@ -61,7 +67,9 @@ impl Scan<'_> {
             Err(error) => return Err(error).doing(reading),
         };
         let mut sentry = self.sentry.filter(|sentry| sentry.watch_folder(dir.as_fd(), path));
-        let mut drift = Vec::new();
+        let own = Stamp::from(fstat(&dir).doing(reading)?);
+        let mut drift =
+            Vec::from_iter((own.mode != self.ground.folder_mode).then(|| Drift::Mode { path: path.to_owned() }));
         let mut folders = Vec::new();
         let mut extras = Vec::new();
         each_name(&dir, |name| extras.extend((!record.entries.contains_key(name)).then(|| name.to_owned())))
@@ -81,8 +89,10 @@ impl Scan<'_> {
                 Node::File(file) => {
                     file.is_watched = file.is_watched || sentry.is_some_and(|it| it.watch_file(dir.as_fd(), name));
                     sentry = sentry.filter(|_| file.is_watched);
+                    file.is_in_doubt |= is_in_doubt;
                     let found = look()?;
-                    if found != file.stamp || found.is_none_or(|stamp| stamp.changed >= self.fence) {
+                    if file.is_in_doubt || found != file.stamp || found.is_none_or(|stamp| stamp.changed >= self.fence)
+                    {
                         drift.push(Drift::File { path: join(path, name), file: *file, found });
                     }
                 }
@@ -102,7 +112,7 @@ impl Scan<'_> {
         record.settled = drift.is_empty();
         let is_watched = |node: &Node| !matches!(node, Node::Folder(Folder { watched: None, .. }));
         if sentry.is_some() && record.entries.values().all(is_watched) {
-            record.watched = Some(Stamp::from(fstat(&dir).doing(reading)?).inode);
+            record.watched = Some(own.inode);
         }
         Ok(drift)
     }

@@ -139,6 +139,7 @@ impl Workspace {
                     found.map_or(Ok(()), |found| gather.add(path, found))?;
                 }
                 Drift::Extra { path, found } => gather.add(path, found)?,
+                Drift::Mode { .. } => {}
             }
         }
         let Gather { mut candidates, mut left_out, .. } = gather;
