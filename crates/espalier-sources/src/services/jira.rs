@@ -20,7 +20,8 @@ use crate::tracker::{
     Blocker, Edit, Entry, Filter, History, Labelled, Person, Target, Tracker, among, choose, rank, same,
 };
 
-const FIELDS: &str = "summary,description,status,labels,priority,issuetype,issuelinks,creator,assignee,created,updated";
+const FIELDS: &str =
+    "summary,description,status,labels,priority,issuetype,issuelinks,creator,assignee,created,updated,security";
 const MOST_COMMENT_CHARACTERS: usize = 32_767;
 const MOST_RECONCILED: usize = 50;
 
@@ -66,6 +67,7 @@ struct Fields {
     issuelinks: Option<Vec<Value>>,
     creator: Option<User>,
     assignee: Option<User>,
+    security: Option<IgnoredAny>,
     created: Timestamp,
     updated: Timestamp,
 }
@@ -166,6 +168,7 @@ impl Jira {
             updated_at: fields.updated,
             priority: fields.priority.and_then(|priority| rank(&priority.name)),
             blockers: Some(blockers),
+            confidential: fields.security.is_some(),
             more: vec![("type", fields.issuetype.name.into())],
             ..Entry::default()
         })
@@ -291,7 +294,12 @@ impl Tracker for Jira {
                 }
             }
         }
-        let comment = json!({"body": adf::from_text(text), "properties": [{"key": "espalier", "value": {"key": key}}]});
+        // Without the second, a service desk sends the comment to its customer.
+        let properties = json!([
+            {"key": "espalier", "value": {"key": key}},
+            {"key": "sd.public.comment", "value": {"internal": true}},
+        ]);
+        let comment = json!({"body": adf::from_text(text), "properties": properties});
         Ok(url(&self.client.send::<Comment>("POST", &path, &comment)?.id))
     }
 

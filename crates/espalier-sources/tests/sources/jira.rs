@@ -149,3 +149,15 @@ fn tasks_cards_mentions_pictures_and_dates_keep_their_meaning() {
         ![](http://127.0.0.1/c)\n\n@robot\n\n2023-11-14\n\n2023-11-14";
     assert_eq!(fake.issues().observe().unwrap()[0].text("body"), Some(markdown));
 }
+
+#[test]
+fn an_issue_with_a_security_level_is_held() {
+    let fake = with_issue();
+    assert_eq!(fake.issues().observe().unwrap().remove(0).hold, None);
+    change_searches(&fake, |call, reply| {
+        if call.query("fields").unwrap().split(',').any(|field| field == "security") {
+            reply.body["issues"][0]["fields"]["security"] = json!({"id": "10000", "name": "Staff"});
+        }
+    });
+    assert_has(&fake.issues().observe().unwrap().remove(0).hold.unwrap(), "confidential");
+}

@@ -36,7 +36,7 @@ fn issue(desk: &Desk, ticket: &Ticket) -> Value {
     json!({"id": ticket.number.to_string(), "key": format!("ENG-{}", ticket.number), "fields": {
         "summary": ticket.title, "description": ticket.body.as_ref().map(document), "status": status(ticket),
         "labels": ticket.labels, "priority": null, "issuetype": {"name": "Bug"}, "issuelinks": links,
-        "creator": user(ticket.author), "assignee": null,
+        "creator": user(ticket.author), "assignee": null, "security": null,
         "created": jira_time(ticket.events[0].1), "updated": jira_time(ticket.updated),
     }})
 }
@@ -103,7 +103,10 @@ pub fn serve(call: &Call, desk: &mut Desk) -> Reply {
             let rows = desk.named(name).comments.iter().map(comment).collect();
             by_offset(call, desk, "comments", rows)
         }
-        ("POST", ["issue", name, "comment"]) => {
+        // A service desk would send any other comment to its customer.
+        ("POST", ["issue", name, "comment"])
+            if body["properties"][1] == json!({"key": "sd.public.comment", "value": {"internal": true}}) =>
+        {
             let number = desk.named(name).number;
             Reply::new(
                 201,
