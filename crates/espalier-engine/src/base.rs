@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use espalier_core::progress::State;
 use espalier_core::task::{Task, Work};
-use espalier_git::{Oid, Patch, Repo, When};
+use espalier_git::{Applied, Oid, Patch, Repo, When};
 use serde::{Deserialize, Serialize};
 
 use crate::archive::Proof;
@@ -229,14 +229,8 @@ pub fn assemble(project: &Project, tip: Oid, task: &Task, mut ingredients: Vec<A
         _ => steps(repo, &ingredients)?,
     };
     let start = repo.commit(tip)?;
-    let (mut tree, mut conflicts) = (start.tree, Vec::new());
-    for step in &steps {
-        let applied = repo.apply(step.patch, tree, &step.last().task().id)?;
-        tree = applied.tree;
-        conflicts.extend(applied.conflicts);
-    }
-    conflicts.sort();
-    conflicts.dedup();
+    let patches = steps.iter().map(|step| (step.patch, &*step.last().task().id));
+    let Applied { tree, conflicts } = repo.apply_all(patches, start.tree)?;
     let needed: HashSet<_> = ingredients.iter().flat_map(|proof| &proof.task().needs).collect();
     let tops: Vec<_> = ingredients.iter().filter(|proof| !needed.contains(&proof.task().id)).collect();
     let parents: Vec<_> = [tip].into_iter().chain(tops.iter().map(|proof| proof.commit)).collect();

@@ -1,10 +1,12 @@
 //! Applies the change between two trees to a third, in memory.
 
-use bstr::{BString, ByteSlice};
+use std::collections::BTreeMap;
+
+use bstr::{BStr, BString, ByteSlice};
 use gix::merge::blob::builtin_driver::text::Labels;
 use gix::merge::tree::TreatAsUnresolved;
 
-use crate::{Context, Leaf, Oid, Repo, Result};
+use crate::{Change, Context, Leaf, Oid, Repo, Result};
 
 /// Ends every conflict marker that Espalier writes, which tells them from a file's own.
 pub const CONFLICT_LABEL: &str = "(espalier)";
@@ -31,7 +33,7 @@ impl Repo {
         if patch.from == onto {
             return Ok(Applied { tree: patch.to, conflicts: Vec::new() });
         }
-        match self.plain_edits(patch, onto)? {
+        match self.plain_edits(patch, self.diff(patch.from, patch.to)?, onto)? {
             Some(edits) => Ok(Applied { tree: self.edit(onto, edits)?, conflicts: Vec::new() }),
             None => {
                 let (applied, objects) = self.merge(patch, onto, name)?;
@@ -44,19 +46,42 @@ impl Repo {
         }
     }
 
+    /// As applying each in turn, but patches that leave each other alone share one write of the trees.
+    pub fn apply_all<'n>(&self, patches: impl IntoIterator<Item = (Patch, &'n str)>, onto: Oid) -> Result<Applied> {
+        let (mut tree, mut unwritten, mut conflicts) = (onto, BTreeMap::new(), Vec::new());
+        for (patch, name) in patches {
+            // A removal may empty a folder, which bears on where later patches put new files.
+            let stands_alone = |change: &Change| change.new.is_some() && !overlaps(&unwritten, change.path.as_ref());
+            if patch.from != tree
+                && let changes = self.diff(patch.from, patch.to)?
+                && changes.iter().all(stands_alone)
+                && let Some(edits) = self.plain_edits(patch, changes, tree)?
+            {
+                unwritten.extend(edits);
+            } else {
+                let applied = self.apply(patch, self.edit(tree, std::mem::take(&mut unwritten))?, name)?;
+                tree = applied.tree;
+                conflicts.extend(applied.conflicts);
+            }
+        }
+        conflicts.sort();
+        conflicts.dedup();
+        Ok(Applied { tree: self.edit(tree, unwritten)?, conflicts })
+    }
+
     /// Whether `tree` already has all of `patch`. Nothing is written.
     pub fn contains(&self, tree: Oid, patch: Patch) -> Result<bool> {
-        if let Some(edits) = self.plain_edits(patch, tree)? {
+        if let Some(edits) = self.plain_edits(patch, self.diff(patch.from, patch.to)?, tree)? {
             return Ok(edits.is_empty());
         }
         let (applied, _) = self.merge(patch, tree, "")?;
         Ok(applied.conflicts.is_empty() && applied.tree == tree)
     }
 
-    /// The edits that apply `patch`, if no file that it touches has changed in any other way.
-    fn plain_edits(&self, patch: Patch, onto: Oid) -> Result<Option<Vec<Edit>>> {
+    /// The edits that make the `changes` of `patch`, if none of their files has changed in any other way.
+    fn plain_edits(&self, patch: Patch, changes: Vec<Change>, onto: Oid) -> Result<Option<Vec<Edit>>> {
         let mut edits = Vec::new();
-        for change in self.diff(patch.from, patch.to)? {
+        for change in changes {
             let found = match self.deepest(onto, change.path.as_ref())? {
                 Some((_, false)) => return Ok(None),
                 found => found.map(|(leaf, _)| leaf),
@@ -100,4 +125,11 @@ impl Repo {
         };
         Ok((applied, gix.objects.take_object_memory()))
     }
+}
+
+/// Whether any of `edits` is at `path`, in place of one of its folders, or below it.
+fn overlaps(edits: &BTreeMap<BString, Option<Leaf>>, path: &BStr) -> bool {
+    let folder = BString::from([path.as_bytes(), b"/"].concat());
+    folder.find_iter("/").any(|end| edits.contains_key(folder[..end].as_bstr()))
+        || edits.range::<BString, _>(&folder..).next().is_some_and(|(below, _)| below.starts_with(&folder))
 }

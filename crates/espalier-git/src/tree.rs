@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bstr::{BStr, BString, ByteSlice, ByteVec};
+use gix::objs::tree::EntryRef;
 
 use crate::repo::lock;
 use crate::{Context, Error, Kind, Oid, Repo, Result};
@@ -55,13 +56,30 @@ pub(crate) fn check_depth(folder: &BStr) -> Result<()> {
 impl Repo {
     /// The names in one folder.
     pub fn entries(&self, tree: Oid) -> Result<BTreeMap<BString, Leaf>> {
-        let reading = || format!("read the tree {tree}");
+        let sides = self.unequal_entries(self.empty_tree(), tree)?;
+        Ok(sides.into_iter().filter_map(|(name, [_, leaf])| Some((name, leaf?))).collect())
+    }
+
+    /// Both sides of each name that differs between two folders. The names that they share cost no memory.
+    fn unequal_entries(&self, old: Oid, new: Oid) -> Result<BTreeMap<BString, [Option<Leaf>; 2]>> {
         let gix = self.gix();
-        let object = gix.find_tree(tree).doing(reading)?;
-        let entry = |entry: gix::objs::tree::EntryRef| {
-            (entry.filename.to_owned(), Leaf { kind: entry.mode.kind(), id: entry.oid.into() })
-        };
-        Ok(object.decode().doing(reading)?.entries.into_iter().map(entry).collect())
+        let find = |tree: Oid| gix.find_tree(tree).doing(|| format!("read the tree {tree}"));
+        let (old, new) = (find(old)?, find(new)?);
+        let old = old.decode().doing(|| format!("read the tree {}", old.id))?.entries;
+        let new = new.decode().doing(|| format!("read the tree {}", new.id))?.entries;
+        let leaf = |entry: EntryRef| Leaf { kind: entry.mode.kind(), id: entry.oid.into() };
+        let mut sides: BTreeMap<_, [_; 2]> = BTreeMap::new();
+        for pair in itertools::merge_join_by(old, new, EntryRef::cmp) {
+            let pair = <[_; 2]>::from(pair.left_and_right());
+            if pair[0] != pair[1] {
+                // Git sorts a folder apart from a file of the same name, so one name may come twice.
+                for (side, entry) in pair.into_iter().enumerate().filter_map(|(side, it)| Some((side, it?))) {
+                    sides.entry(entry.filename.to_owned()).or_default()[side] = Some(leaf(entry));
+                }
+            }
+        }
+        sides.retain(|_, [old, new]| old != new);
+        Ok(sides)
     }
 
     /// What `tree` holds at `path`, which may be a folder.
@@ -96,10 +114,7 @@ impl Repo {
             return Ok(());
         }
         check_depth(folder)?;
-        let mut sides: BTreeMap<_, _> =
-            self.entries(old)?.into_iter().map(|(name, leaf)| (name, [Some(leaf), None])).collect();
-        self.entries(new)?.into_iter().for_each(|(name, leaf)| sides.entry(name).or_default()[1] = Some(leaf));
-        for (name, sides) in sides.into_iter().filter(|(_, [old, new])| old != new) {
+        for (name, sides) in self.unequal_entries(old, new)? {
             let path = join(folder, name.as_ref());
             let [old, new] =
                 sides.map(|side| side.filter(|leaf| leaf.kind == Kind::Tree).map_or(self.empty_tree(), |leaf| leaf.id));
