@@ -64,3 +64,17 @@ fn patches_applied_together_give_what_they_give_in_turn() {
         assert_eq!((together.tree, together.conflicts), (tree, Vec::from_iter(conflicts)));
     });
 }
+
+#[test]
+fn a_new_file_follows_a_folder_that_an_earlier_patch_moved() {
+    let folder = tempfile::tempdir().unwrap();
+    let repo = Repo::init(folder.path()).unwrap();
+    let tree = |paths: &[&str]| {
+        let leaf = |path: &str| Leaf { kind: Kind::Blob, id: repo.write_blob(&path.as_bytes()[2..]).unwrap() };
+        repo.edit(repo.empty_tree(), paths.iter().map(|path| ((*path).into(), Some(leaf(path))))).unwrap()
+    };
+    let from = tree(&["a/old"]);
+    let patches = [tree(&["b/old"]), tree(&["a/old", "a/new"])].map(|to| (Patch { from, to }, "task"));
+    let together = repo.apply_all(patches, tree(&["a/old", "c/other"])).unwrap();
+    assert_eq!(together.tree, tree(&["b/old", "b/new", "c/other"]));
+}
