@@ -1,6 +1,6 @@
 //! Path patterns, as `scope`, `protect`, `allow`, `tests` and `cache` take them.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use globset::{Glob, GlobBuilder, GlobSet};
 use serde::{Deserialize, Serialize};
@@ -12,7 +12,7 @@ const MOST_IN_A_SET: usize = 100;
 
 /// Patterns from the repository's root. `*` stays within one folder and `**` crosses them.
 /// A plain path, or a pattern that ends in `/`, also covers all that lies below it.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(from = "Vec<String>", into = "Vec<String>")]
 pub struct Globs(Arc<Lazy>);
 
@@ -21,6 +21,14 @@ struct Lazy {
     patterns: Vec<String>,
     /// Patterns for whole paths, and patterns for folders above them.
     sets: OnceLock<[Vec<GlobSet>; 2]>,
+}
+
+impl Default for Globs {
+    /// Every task has several empty sets, so they are one.
+    fn default() -> Self {
+        static EMPTY: LazyLock<Globs> = LazyLock::new(|| Globs(Arc::default()));
+        EMPTY.clone()
+    }
 }
 
 impl Globs {

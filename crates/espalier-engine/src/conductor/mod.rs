@@ -185,7 +185,8 @@ fn closing_report(project: &Project, podium: Podium, target: &str, only: Option<
         Some((tasks, gone)) if file.plan.workflow.is_some() => (file.plan.tasks, file.gone) = (tasks, gone),
         _ => file = file.with_items(&Ledger::open(project)?)?,
     }
-    let Podium { recorder, wanted, interrupted, watching, .. } = podium;
+    // The braces free the rest of it, before a large plan's report is built.
+    let Podium { recorder, wanted, interrupted, watching, .. } = { podium };
     let standings = survey(project, &file.plan.tasks, target, recorder.into_progress())?;
     let mut report =
         PlanReport { trouble: watching.trouble, ..PlanReport::new(project, &file, target, &standings, false)? };
