@@ -45,6 +45,7 @@ def shape(kind: str, count: int) -> list[list[int]]:
         "wide": lambda at: [],
         "fan-out with a join": lambda at: list(range(at)) if at == count - 1 else [],
         "layered": lambda at: sorted({at - width, at - width - at % width}) if at >= width else [],
+        "mesh": lambda at: [at - 10, at - 10 - at % 10 + (at + 1) % 10] if at >= 10 else [],
     }
     return [shapes[kind](at) for at in range(count)]
 

@@ -105,7 +105,7 @@ def cache(lab: Lab) -> None:
 
 
 def scale(lab: Lab) -> None:
-    for kind in ("chain", "wide", "layered"):
+    for kind in ("chain", "wide", "layered", "mesh"):
         small, large = (lab.ours(lab.repo(200), kind, count) for count in (1_000, 10_000))
         row(f"10,000 tasks, {kind}", large.seconds, small.seconds, "for 1,000", f", {large.megabytes:.0f} MB")
 
@@ -286,5 +286,5 @@ def cluster(lab: Lab) -> None:
 
 ALL: dict[str, Callable[[Lab], None]] = {
     section.__name__: section
-    for section in (overhead, real, first, rust, cache, scale, agents, reports, land, proof, others, watch, cluster)
+    for section in (overhead, real, first, rust, cache, agents, reports, land, proof, others, watch, cluster, scale)
 }
