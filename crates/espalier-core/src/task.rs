@@ -58,9 +58,9 @@ pub struct Gates {
     #[serde(skip_serializing_if = "is_default")]
     pub misfire: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
-    pub audit: Option<Audit>,
+    pub audit: Option<Box<Audit>>,
     #[serde(skip_serializing_if = "is_default")]
-    pub holdout: Option<Holdout>,
+    pub holdout: Option<Box<Holdout>>,
     /// Empty means that anything may change.
     #[serde(skip_serializing_if = "is_default")]
     pub scope: Globs,
@@ -88,7 +88,7 @@ pub enum Oracle {
     Keeps(String),
     /// It need only pass after this task's own work, so no later task is held to it.
     Passes(String),
-    Measure(Measure),
+    Measure(Box<Measure>),
 }
 
 /// An oracle that looks at a workflow's item, not at code.

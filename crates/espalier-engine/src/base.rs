@@ -36,6 +36,8 @@ pub struct Groundwork(HashMap<String, Ground>);
 pub struct Ground {
     pub task: Arc<Task>,
     pub footing: Footing,
+    /// Roughly how much lies below it.
+    bulk: usize,
 }
 
 #[derive(Clone)]
@@ -55,7 +57,7 @@ pub struct Prerequisite {
 }
 
 impl From<Ground> for Prerequisite {
-    fn from(Ground { task, footing }: Ground) -> Self {
+    fn from(Ground { task, footing, .. }: Ground) -> Self {
         Self { task, is_proven: !matches!(footing, Footing::Unproven), has_landed: matches!(footing, Footing::Landed) }
     }
 }
@@ -81,8 +83,14 @@ impl Groundwork {
                 Some(proof) => Footing::of(proof),
                 None => Footing::Unproven,
             };
-            self.0.insert(task.id.clone(), Ground { task: task.clone(), footing });
+            self.insert(task.clone(), footing);
         }
+    }
+
+    fn insert(&mut self, task: Arc<Task>, footing: Footing) {
+        let below = task.needs.iter().filter_map(|need| self.0.get(need)).map(|need| need.bulk).max();
+        let bulk = below.unwrap_or_default() + task.needs.len();
+        self.0.insert(task.id.clone(), Ground { task, footing, bulk });
     }
 
     pub fn forget(&mut self, id: &str) {
@@ -105,21 +113,21 @@ impl Groundwork {
     }
 
     pub fn add(&mut self, task: Arc<Task>, proof: Arc<Proof>) {
-        self.0.insert(task.id.clone(), Ground { task, footing: Footing::of(&proof) });
+        self.insert(task, Footing::of(&proof));
     }
 
     pub fn needs_of(&self, task: &Task) -> Vec<Ground> {
         if let Some(trial) = &task.trial {
             // They are in its base, as if they had landed.
-            let ground = |need: &Task| Ground { task: Arc::new(need.clone()), footing: Footing::Landed };
+            let ground = |need: &Task| Ground { task: Arc::new(need.clone()), footing: Footing::Landed, bulk: 0 };
             return trial.setting.needs.iter().map(ground).collect();
         }
         task.needs.iter().filter_map(|need| self.0.get(need).cloned()).collect()
     }
 
-    /// The unlanded work at and below `ids`, each after its needs.
-    fn below(&self, ids: &[String]) -> Vec<Arc<Proof>> {
-        let (mut seen, mut found) = (HashSet::new(), Vec::new());
+    /// The unlanded work at and below `ids`, each after its needs. It goes no further than `seen`.
+    fn below<'a>(&'a self, ids: &'a [String], mut seen: HashSet<&'a str>) -> Vec<Arc<Proof>> {
+        let mut found = Vec::new();
         let mut todo: Vec<_> = ids.iter().rev().map(|id| (id, false)).collect();
         while let Some((id, needs_are_listed)) = todo.pop() {
             match self.0.get(id) {
@@ -135,13 +143,51 @@ impl Groundwork {
         found
     }
 
-    /// What must go onto `tip` to make the base of `task`.
-    pub fn ingredients(&self, task: &Task, tip: Oid) -> Vec<Arc<Proof>> {
-        match &self.needs_of(task)[..] {
-            // The usual case in a chain, where looking at all ancestors each time would be quadratic.
-            [Ground { footing: Footing::Verified(only), .. }] if only.tip == tip => vec![only.clone()],
-            _ => self.below(&task.needs),
+    fn verified(&self, id: &str) -> Option<&Arc<Proof>> {
+        if let Footing::Verified(proof) = &self.0.get(id)?.footing { Some(proof) } else { None }
+    }
+
+    /// The tasks whose work is surely in that of `top`. What lies behind a skipped need may have come later.
+    fn held_by<'a>(&'a self, top: &'a Proof) -> HashSet<&'a str> {
+        let (mut held, mut todo) = (HashSet::from([&*top.task().id]), vec![top]);
+        while let Some(proof) = todo.pop() {
+            for need in &proof.task().needs {
+                if !held.contains(&**need)
+                    && let Some(proof) = self.verified(need)
+                {
+                    held.insert(need);
+                    todo.push(proof);
+                }
+            }
         }
+        held
+    }
+
+    /// What must go onto `tip` to make the base of `task`.
+    pub fn ingredients(&self, task: &Task, tip: Oid) -> Ingredients {
+        let heads = task.needs.iter().filter_map(|need| self.verified(need)).filter(|need| need.tip == tip);
+        if let Some(head) = heads.max_by_key(|head| self.0.get(&head.task().id).map(|ground| ground.bulk)) {
+            // In a chain, looking at all ancestors each time would be quadratic.
+            let rest = if task.needs.len() == 1 { Vec::new() } else { self.below(&task.needs, self.held_by(head)) };
+            // Work that resolved a conflict must go on ahead of all else.
+            if rest.iter().all(|proof| proof.receipt.conflicts.is_empty()) {
+                return Ingredients { head: Some(head.clone()), rest };
+            }
+        }
+        Ingredients { head: None, rest: self.below(&task.needs, HashSet::new()) }
+    }
+}
+
+pub struct Ingredients {
+    /// A need that was built on this very tip, and so already holds all that is below it.
+    head: Option<Arc<Proof>>,
+    /// Each after its needs.
+    rest: Vec<Arc<Proof>>,
+}
+
+impl Ingredients {
+    pub fn all(&self) -> impl Iterator<Item = &Arc<Proof>> {
+        self.head.iter().chain(&self.rest)
     }
 }
 
@@ -175,10 +221,7 @@ fn take_with_needs(repo: &Repo, proofs: &[Arc<Proof>], top: usize, taken: &mut [
 /// The order in which to apply `proofs`, which come each after its needs. Needs that conflict
 /// cannot go on one by one, so they go together with the task that resolved them, ahead of the rest.
 pub fn steps(repo: &Repo, proofs: &[Arc<Proof>]) -> Result<Vec<Step>> {
-    steps_after(repo, proofs, Vec::new(), vec![false; proofs.len()])
-}
-
-fn steps_after(repo: &Repo, proofs: &[Arc<Proof>], mut steps: Vec<Step>, mut taken: Vec<bool>) -> Result<Vec<Step>> {
+    let (mut steps, mut taken) = (Vec::new(), vec![false; proofs.len()]);
     for at in (0..proofs.len()).rev() {
         if !taken[at] && !proofs[at].receipt.conflicts.is_empty() {
             steps.push(take_with_needs(repo, proofs, at, &mut taken)?);
@@ -189,50 +232,29 @@ fn steps_after(repo: &Repo, proofs: &[Arc<Proof>], mut steps: Vec<Step>, mut tak
     Ok(steps)
 }
 
-/// A need that was built on this very tip already holds all that is below it. Returns the one that
-/// holds the most, and which of `ingredients` those are.
-fn head_start(repo: &Repo, tip: Oid, task: &Task, ingredients: &[Arc<Proof>]) -> Result<(Option<Step>, Vec<bool>)> {
-    const MOST_COMPARED: usize = 4;
-    let needs: HashSet<_> = task.needs.iter().collect();
-    let is_candidate = |at: &usize| ingredients[*at].tip == tip && needs.contains(&ingredients[*at].task().id);
-    let mut best: (Option<Step>, _) = (None, vec![false; ingredients.len()]);
-    for top in (0..ingredients.len()).rev().filter(is_candidate).take(MOST_COMPARED) {
-        let mut taken = vec![false; ingredients.len()];
-        let step = take_with_needs(repo, ingredients, top, &mut taken)?;
-        if best.0.as_ref().is_none_or(|best| step.members.len() > best.members.len()) {
-            best = (Some(step), taken);
-        }
-    }
-    Ok(best)
-}
-
 /// Merges `ingredients` onto `tip`. The same ingredients always give the same commit.
-pub fn assemble(project: &Project, tip: Oid, task: &Task, mut ingredients: Vec<Arc<Proof>>) -> Result<Base> {
+pub fn assemble(project: &Project, tip: Oid, task: &Task, mut ingredients: Ingredients) -> Result<Base> {
     let repo = &project.repo;
     if let Some(trial) = &task.trial {
         return Ok(Base { conflicts: trial.setting.conflicts.clone(), ..Base::at(repo, tip)? });
     }
     // Work may have been landed since the run began.
-    let in_history = landed::landed(project, tip, &ingredients)?;
-    ingredients.retain(|proof| !in_history.contains(&proof.commit));
-    if ingredients.iter().all(|proof| proof.task().work == Work::Join && proof.tip != tip) {
-        return Base::at(repo, tip);
-    }
-    let (first, taken) = head_start(repo, tip, task, &ingredients)?;
-    let resolves_more =
-        ingredients.iter().zip(&taken).any(|(proof, taken)| !taken && !proof.receipt.conflicts.is_empty());
-    let steps = match first {
-        Some(first) if !taken.contains(&false) => {
-            return Ok(Base { commit: first.last().commit, tree: first.patch.to, tip, conflicts: Vec::new() });
-        }
-        Some(first) if !resolves_more => steps_after(repo, &ingredients, vec![first], taken)?,
-        _ => steps(repo, &ingredients)?,
-    };
+    let in_history = landed::landed(project, tip, &ingredients.rest)?;
+    ingredients.rest.retain(|proof| !in_history.contains(&proof.commit));
     let start = repo.commit(tip)?;
-    let patches = steps.iter().map(|step| (step.patch, &*step.last().task().id));
-    let Applied { tree, conflicts } = repo.apply_all(patches, start.tree)?;
-    let needed: HashSet<_> = ingredients.iter().flat_map(|proof| &proof.task().needs).collect();
-    let tops: Vec<_> = ingredients.iter().filter(|proof| !needed.contains(&proof.task().id)).collect();
+    let onto = match &ingredients.head {
+        Some(head) if ingredients.rest.is_empty() => {
+            return Ok(Base { commit: head.commit, tree: head.change.to, tip, conflicts: Vec::new() });
+        }
+        Some(head) => head.change.to,
+        None if ingredients.rest.iter().all(|proof| proof.task().work == Work::Join) => return Base::at(repo, tip),
+        None => start.tree,
+    };
+    let steps = steps(repo, &ingredients.rest)?;
+    let Applied { tree, conflicts } =
+        repo.apply_all(steps.iter().map(|step| (step.patch, &*step.last().task().id)), onto)?;
+    let needed: HashSet<_> = ingredients.all().flat_map(|proof| &proof.task().needs).collect();
+    let tops: Vec<_> = ingredients.all().filter(|proof| !needed.contains(&proof.task().id)).collect();
     let parents: Vec<_> = [tip].into_iter().chain(tops.iter().map(|proof| proof.commit)).collect();
     let time = tops.iter().map(|proof| proof.receipt.verified_at.as_second()).fold(start.time, i64::max);
     let message = format!(

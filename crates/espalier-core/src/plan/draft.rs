@@ -256,10 +256,10 @@ fn oracle(reader: &mut Reader, node: &Node) -> Option<Oracle> {
         return reader.fault(kind.place, "`min` is above `max`, so no number fits", "swap or correct them");
     }
     let conditions = keys.get("conditions").and_then(|text| reader.text(text, "conditions"));
-    Some(Oracle::Measure(Measure { command, min, max, conditions }))
+    Some(Oracle::Measure(Measure { command, min, max, conditions }.into()))
 }
 
-fn audit(reader: &mut Reader, agents: &Agents, node: &Node) -> Option<Audit> {
+fn audit(reader: &mut Reader, agents: &Agents, node: &Node) -> Option<Box<Audit>> {
     let (agent, check) = match &*node.value {
         Value::Map(_) => {
             let keys = reader.keys(node, "`audit`", &["agent", "check"])?;
@@ -269,10 +269,10 @@ fn audit(reader: &mut Reader, agents: &Agents, node: &Node) -> Option<Audit> {
         _ => (node, None),
     };
     let name = Placed { text: reader.text(agent, "audit")?, place: agent.place };
-    Some(Audit { agent: choice(reader, agents, &name)?, check, relays: false })
+    Some(Audit { agent: choice(reader, agents, &name)?, check, relays: false }.into())
 }
 
-fn holdout(reader: &mut Reader, node: &Node) -> Option<Holdout> {
+fn holdout(reader: &mut Reader, node: &Node) -> Option<Box<Holdout>> {
     let keys = reader.keys(node, "`holdout`", &["dir", "run"])?;
     let [dir, run] =
         ["dir", "run"].map(|key| reader.required(&keys, key, node, "`holdout: {dir: ../hidden, run: pytest}`"));
@@ -280,7 +280,7 @@ fn holdout(reader: &mut Reader, node: &Node) -> Option<Holdout> {
     let dir = Placed { text: reader.text(dir?, "dir")?, place: dir?.place };
     let path = reader.outer_path(&dir);
     match (reader.host.inspect_holdout)(&path) {
-        Ok((dir, digest)) => Some(Holdout { dir, run: run?, digest }),
+        Ok((dir, digest)) => Some(Holdout { dir, run: run?, digest }.into()),
         Err((message, fix)) => reader.fault(dir.place, message, fix),
     }
 }

@@ -214,7 +214,7 @@ impl Adapter<'_, '_> {
         let list =
             if keys.get("selfIntegrity").is_some_and(Node::is_true) { &mut gates.allow } else { &mut gates.protect };
         *list = list.with(&files);
-        gates.audit = Some(Audit { agent, check: Some(command), relays: true });
+        gates.audit = Some(Audit { agent, check: Some(command), relays: true }.into());
         Some(())
     }
 

@@ -144,7 +144,7 @@ impl<'a> Ladder<'a> {
             (groundwork.needs_of(task), groundwork.ingredients(task, tips.own))
         };
         let held: Vec<_> =
-            ingredients.iter().map(|proof| proof.commit).chain(project.repo.read_ref(&self.target)?).collect();
+            ingredients.all().map(|proof| proof.commit).chain(project.repo.read_ref(&self.target)?).collect();
         let base = assemble(project, tips.own, task, ingredients)?;
         if !held.contains(&base.commit) {
             self.trees.pin(&task.id, base.commit)?;
