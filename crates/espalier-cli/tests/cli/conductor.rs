@@ -31,6 +31,29 @@ fn dependents_build_on_their_needs_and_the_checkout_is_untouched() {
 }
 
 #[test]
+fn in_a_random_graph_each_task_has_the_work_of_its_ancestors_and_no_other() {
+    let (w, mut random) = (World::new(), fastrand::Rng::with_seed(7));
+    let (mut tasks, mut made) = (json!({}), Vec::<std::collections::BTreeSet<String>>::new());
+    for round in 0..2 {
+        // The second half builds on work from an older tip too.
+        w.commit(&[("tip", &round.to_string())]);
+        for at in made.len()..made.len() + 20 {
+            let needs = random.choose_multiple(at.saturating_sub(8)..at, at % 4);
+            let mut files = w.files("main");
+            files.extend(needs.iter().flat_map(|need| made[*need].clone()).chain([format!("t{at}")]));
+            made.push(files);
+            let needs = Vec::from_iter(needs.iter().map(|need| format!("t{need}")));
+            tasks[format!("t{at}")] = with(makes(&format!("t{at}")), json!({"needs": needs}));
+        }
+        w.run(&w.plan("", tasks.clone())).exits(0);
+    }
+    for (at, files) in made.iter().enumerate() {
+        assert_eq!(&w.files(&format!("node/t{at}")), files, "t{at}");
+        assert_eq!(w.git(&["show", &format!("node/t{at}:tip")]), (at / 20).to_string());
+    }
+}
+
+#[test]
 fn a_retry_continues_from_the_failed_tree_and_is_told_why() {
     let w = World::new();
     let plan = w.plan("echo step >> steps", json!({"t": asks("echo two are wanted; test $(wc -l < steps) = 2")}));
