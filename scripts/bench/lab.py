@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import itertools
 import json
 import os
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 Json = dict[str, Any]
+PR_SET_CHILD_SUBREAPER = 36
 HERE = Path(__file__).resolve().parent
 
 
@@ -74,6 +76,16 @@ class Lab:
 
     def espalier(self, repo: Path, *argv: object, exits: int = 0) -> Cost:
         return self.time(repo, self.binary, *argv, exits=exits)
+
+    def with_descendants(self, repo: Path, *argv: object) -> Cost:
+        """Also counts the CPU time of the keepers, which outlive Espalier, and of all that they ran."""
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
+        cost = self.espalier(repo, *argv)
+        time.sleep(1)
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 0)
+        while (orphan := os.wait4(-1, os.WNOHANG))[0]:
+            cost.cpu += orphan[2].ru_utime + orphan[2].ru_stime
+        return cost
 
     def seconds(self, repo: Path, *argv: object) -> float:
         return self.espalier(repo, *argv).seconds

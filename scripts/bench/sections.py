@@ -269,13 +269,14 @@ def cluster(lab: Lab) -> None:
         keep(lab.binary, "worker", *flags)
         lab.espalier(repo, "run", lab.plan("chain", 2), *flags)
         lab.ours(repo, "chain", 2)
-        away, here = lab.espalier(repo, "run", lab.plan("chain", 20), *flags), lab.ours(repo, "chain", 20)
+        away = lab.with_descendants(repo, "run", lab.plan("chain", 20), *flags)
+        here = lab.ours(repo, "chain", 20)
         row(
             "a task on a cluster, 5,000 files",
             away.seconds / 20,
             here.seconds / 20,
             "locally",
-            f", {show(away.cpu / 20)} of conductor CPU",
+            f", {show(away.cpu / 20)} of CPU for the conductor and its git",
         )
         one = waiting(3)
         for _ in range(7):
