@@ -67,6 +67,8 @@ fn a_second_ctrl_c_leaves_the_seal_to_the_next_run() {
 
 #[test]
 fn a_hang_up_seals_the_work_though_nothing_can_be_printed() {
+    // The tests may run under `nohup`. A child inherits an ignored signal, but not a handled one.
+    signal_hook::flag::register_conditional_default(Signal::HUP.as_raw(), std::sync::Arc::new(true.into())).unwrap();
     let w = World::new();
     let plan = plan(&w, HANGS);
     let mut command = w.command(ESPALIER);
