@@ -9,7 +9,7 @@ for file in todo/*; do
     # The tool may move a file at any moment, so each is read once.
     text=$(cat "$file" 2>/dev/null) || continue
     printf '%s{"id": "%s", "version": "%s", "title": "%s"}' \
-        "$comma" "$(json "${file#todo/}")" "$(echo "$text" | cksum)" "$(json "$(echo "$text" | head -n 1)")"
+        "$comma" "$(json "${file#todo/}")" "$(printf '%s\n' "$text" | cksum)" "$(json "$(printf '%s\n' "$text" | head -n 1)")"
     comma=,
 done
 printf ']}\n'

@@ -75,3 +75,16 @@ fn the_example_with_no_account_runs() {
     assert!(w.git(&["show", "node/goodbye:answer-goodbye.txt"]).contains("Say goodbye"));
     assert!(w.root.join("todo-list/done/hello").exists());
 }
+
+#[test]
+fn the_example_takes_backslashes_as_text() {
+    let w = World::empty();
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/todo-list/list.sh");
+    let listed = |text: &str| {
+        write(&w.repo, &[("todo/a", text)]);
+        Output::of(w.command("sh").arg(script)).exits(0).json()["items"][0].take()
+    };
+    let (before, after) = (listed("Mend C:\\new\\cat\none\n"), listed("Mend C:\\new\\cat\ntwo\n"));
+    assert_eq!(before["title"], "Mend C:\\new\\cat");
+    assert_ne!(before["version"], after["version"]);
+}
