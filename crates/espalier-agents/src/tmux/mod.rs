@@ -82,6 +82,7 @@ impl Agent for TmuxAgent {
             started: Instant::now(),
             state: State::Starting,
             shown: None,
+            is_announced: false,
         };
         stream::take_turn(program(&self.command), pane, &turn, listener)
     }
@@ -118,6 +119,8 @@ struct Pane<'a> {
     state: State,
     /// Why it was last said to be waiting.
     shown: Option<String>,
+    /// A quick agent can signal before its terminal is announced, and a wait is posted with the terminal.
+    is_announced: bool,
 }
 
 struct Opened {
@@ -198,7 +201,11 @@ impl Dialect for Pane<'_> {
     fn event(&mut self, signal: &Value, heard: &mut Heard) {
         let text = text_of(signal, &["last_assistant_message", "last-assistant-message", "prompt_response", "message"]);
         let said = match signal["signal"].as_str().unwrap_or_default() {
-            "open" => return self.opened.iter().for_each(|opened| heard.note(Note::Terminal(&opened.terminal))),
+            "open" => {
+                self.is_announced = true;
+                self.opened.iter().for_each(|opened| heard.note(Note::Terminal(&opened.terminal)));
+                return self.look(heard);
+            }
             "exited" => return self.exited(text.parse().unwrap_or(1), heard),
             "working" => State::Working,
             "waiting" if text.trim().is_empty() => State::Waiting("it did not say why".to_owned()),
@@ -243,7 +250,7 @@ impl Dialect for Pane<'_> {
         if self.state == State::Working {
             heard.keep_within(self.budget);
         }
-        if waiting != self.shown {
+        if self.is_announced && waiting != self.shown {
             waiting.iter().for_each(|why| heard.say(&format!("[waits for a person: {why}]")));
             heard.note(Note::Waiting(waiting.as_deref()));
             self.shown = waiting;
