@@ -106,10 +106,7 @@ impl Groundwork {
 
     /// The receipt that this very version already has.
     pub fn proof_of(&self, task: &Task) -> Option<Arc<Proof>> {
-        match &self.0.get(&task.id)?.footing {
-            Footing::Verified(proof) if proof.task().version() == task.version() => Some(proof.clone()),
-            _ => None,
-        }
+        self.verified(&task.id).filter(|proof| proof.task().version() == task.version()).cloned()
     }
 
     pub fn add(&mut self, task: Arc<Task>, proof: Arc<Proof>) {

@@ -13,6 +13,7 @@ use espalier_git::Context;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
+use crate::project::paths_in;
 use crate::{Error, Project, Result};
 
 #[derive(Serialize, Deserialize)]
@@ -77,7 +78,7 @@ pub(crate) struct Terminals(Vec<(PathBuf, Posting)>);
 
 impl Terminals {
     pub fn read(project: &Project) -> Self {
-        let paths = folder(project).read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        let paths = paths_in(&folder(project)).into_iter();
         let mut found = Vec::new();
         for path in paths.filter(|path| path.extension().is_some_and(|it| it == "json")) {
             if !holds(&path) {

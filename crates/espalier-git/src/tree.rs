@@ -34,6 +34,10 @@ pub struct Change {
     pub new: Option<Leaf>,
 }
 
+fn leaf(entry: EntryRef) -> Leaf {
+    Leaf { kind: entry.mode.kind(), id: entry.oid.into() }
+}
+
 pub(crate) fn join(folder: &BStr, name: &BStr) -> BString {
     let mut path = BString::new(Vec::with_capacity(folder.len() + name.len() + 1));
     if !folder.is_empty() {
@@ -56,8 +60,11 @@ pub(crate) fn check_depth(folder: &BStr) -> Result<()> {
 impl Repo {
     /// The names in one folder.
     pub fn entries(&self, tree: Oid) -> Result<BTreeMap<BString, Leaf>> {
-        let sides = self.unequal_entries(self.empty_tree(), tree)?;
-        Ok(sides.into_iter().filter_map(|(name, [_, leaf])| Some((name, leaf?))).collect())
+        let reading = || format!("read the tree {tree}");
+        let gix = self.gix();
+        let object = gix.find_tree(tree).doing(reading)?;
+        let entries = object.decode().doing(reading)?.entries;
+        Ok(entries.into_iter().map(|entry| (entry.filename.to_owned(), leaf(entry))).collect())
     }
 
     /// Both sides of each name that differs between two folders. The names that they share cost no memory.
@@ -67,7 +74,6 @@ impl Repo {
         let (old, new) = (find(old)?, find(new)?);
         let old = old.decode().doing(|| format!("read the tree {}", old.id))?.entries;
         let new = new.decode().doing(|| format!("read the tree {}", new.id))?.entries;
-        let leaf = |entry: EntryRef| Leaf { kind: entry.mode.kind(), id: entry.oid.into() };
         let mut sides: BTreeMap<_, [_; 2]> = BTreeMap::new();
         for pair in itertools::merge_join_by(old, new, EntryRef::cmp) {
             let pair = <[_; 2]>::from(pair.left_and_right());

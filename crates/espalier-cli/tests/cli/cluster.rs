@@ -230,7 +230,7 @@ fn spending_on_a_worker_counts_once_across_conductors_and_its_folder_can_be_clea
     let claude =
         format!("#!/bin/sh\nP={}; cat > /dev/null; echo '{reply}'; {UNTIL_GO}; echo '{result}'\n", w.probe.display());
     write(&w.root, &[("bin/claude", &claude)]);
-    w.env.insert("PATH".into(), format!("{}/bin:{}", w.root.display(), w.env["PATH"].display()).into());
+    w.put_on_path(w.root.join("bin"));
     let farm = Farm::new(&w);
     let mut worker = farm.worker("only", &[]);
     let plan = w.plan("", json!({"t": with(asks("test -f done"), json!({"agent": "claude", "attempts": 1}))}));

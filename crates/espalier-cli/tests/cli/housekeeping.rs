@@ -127,7 +127,7 @@ if [ "$ESPALIER_TASK" = paused ]; then end='"error_max_budget_usd", "is_error": 
 echo "{\"type\": \"result\", \"subtype\": $end}"
 "#;
     write(&w.root, &[("bin/claude", claude)]);
-    w.env.insert("PATH".into(), format!("{}/bin:{}", w.root.display(), w.env["PATH"].display()).into());
+    w.put_on_path(w.root.join("bin"));
     let task = with(asks("test -f done"), json!({"agent": "claude"}));
     w.run(&w.plan("", json!({"ended": task, "paused": task}))).exits(1);
     w.sh("mkdir -p ../state/agents/conversations/elsewhere/x; touch ../state/agents/conversations/elsewhere/x/of-another");

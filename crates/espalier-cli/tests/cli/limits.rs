@@ -48,7 +48,7 @@ fn with_a_paid_agent() -> World {
     let result = json!({"type": "result", "subtype": "success", "result": "Done.", "total_cost_usd": 0.6, "usage": {"output_tokens": 9}});
     let script = format!("#!/bin/sh\ncat > /dev/null; echo line >> $ESPALIER_TASK; echo '{result}'\n");
     write(&w.root, &[("bin/claude", &script)]);
-    w.env.insert("PATH".into(), format!("{}/bin:{}", w.root.display(), w.env["PATH"].display()).into());
+    w.put_on_path(w.root.join("bin"));
     w
 }
 

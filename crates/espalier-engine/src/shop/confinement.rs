@@ -9,6 +9,7 @@ use espalier_core::plan::{BUILT_IN_AGENTS, Plan};
 use espalier_process::Sandbox;
 
 use crate::Project;
+use crate::project::paths_in;
 
 /// Package download caches: the program that uses one, the variable that moves its parent, that
 /// parent's usual place in the home folder, and its paths in there. Those with no `/` are files.
@@ -94,8 +95,10 @@ fn existing(path: &Path, is_folder: bool) -> PathBuf {
 
 fn is_built_with_java(checkout: &Path) -> bool {
     let signs = ["pom.xml", "gradlew", "build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"];
-    let folders = checkout.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    folders.chain([checkout.to_owned()]).any(|folder| signs.iter().any(|sign| folder.join(sign).exists()))
+    paths_in(checkout)
+        .into_iter()
+        .chain([checkout.to_owned()])
+        .any(|folder| signs.iter().any(|sign| folder.join(sign).exists()))
 }
 
 impl Confinement {

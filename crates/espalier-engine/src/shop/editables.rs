@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use espalier_agents::Env;
 
 use crate::Project;
+use crate::project::paths_in;
 
 const VARIABLE: &str = "PYTHONPATH";
 
@@ -70,8 +71,9 @@ fn site_packages(project: &Project) -> BTreeSet<PathBuf> {
 }
 
 fn named_in(folder: &Path, is_wanted: fn(&str) -> bool) -> Vec<PathBuf> {
-    let entries = folder.read_dir().into_iter().flatten().flatten();
-    entries.filter(|entry| entry.file_name().to_str().is_some_and(is_wanted)).map(|entry| entry.path()).collect()
+    let mut paths = paths_in(folder);
+    paths.retain(|path| path.file_name().and_then(OsStr::to_str).is_some_and(is_wanted));
+    paths
 }
 
 fn is_pointer(name: &str) -> bool {

@@ -165,8 +165,7 @@ fn an_editable_install_of_the_checkout_does_not_stand_in_for_the_work() {
         let install = "python3 -m venv \"$0\" && \"$0/bin/pip\" install --quiet --editable .";
         let mut shell = std::process::Command::new("sh");
         Output::of(shell.args(["-c", install]).arg(&venv).current_dir(&w.repo)).exits(0);
-        let path = format!("{}/bin:{}", venv.display(), w.env["PATH"].display());
-        w.env.insert("PATH".into(), path.into());
+        w.put_on_path(venv.join("bin"));
         let task = |line: &str, oracle: &str| {
             let python = |check: &str| format!("cd / && python -B -c 'import calc; {check}'");
             json!({"run": format!("echo '{line}' >> {code}"), "oracle": python(oracle), "attempts": 1})

@@ -61,6 +61,11 @@ impl World {
         world
     }
 
+    pub fn put_on_path(&mut self, folder: PathBuf) {
+        let path = format!("{}:{}", folder.display(), self.env["PATH"].display());
+        self.env.insert("PATH".into(), path.into());
+    }
+
     /// A command in the checkout, with only this world's environment.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
